@@ -22,7 +22,7 @@ from ingest.streams.changing.reloading import accept_files, begin_reload, give_u
 from ingest.streams.changing.retention import expire_if_due
 from ingest.streams.discovery import listing
 from ingest.streams.discovery.selection import Selection
-from ingest.streams.history import RunContext
+from ingest.streams.history import RunContext, end_claims_of_exited
 from ingest.streams.loading import planning
 from ingest.streams.loading.batch import load_batch
 from ingest.streams.loading.cleanup import take_away
@@ -224,6 +224,8 @@ def plan_listed(stream: Stream, entries: Iterable[Entry], redo: Iterable[str], r
 def recover_quietly(stream: Stream, report: Report) -> None:
     """One output that cannot be published must not hold up the whole stream."""
     try:
+        if not stream.table.store.is_local:  # where a claim ends with its process
+            end_claims_of_exited(stream.ledger)
         recover(stream.table)
     except StorageError as error:
         report.errors.append(describe(stream, error))

@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from ingest.errors import StorageError
 from ingest.storage.digests import fingerprint
 from ingest.streams.reports import FileReport, Progress, Report
@@ -34,6 +36,23 @@ def has_exited(process: str) -> bool:
     except OSError as error:
         return isinstance(error, ProcessLookupError)
     return False
+
+
+def end_claims_of_exited(ledger: Ledger) -> None:
+    """Spares the next run the wait for them to lapse. Were such a worker alive after all, it could no longer commit."""
+
+    def orphaned(state: State) -> list[str]:
+        runs = (run for run in state.runs.values() if run.worker and run.claim in state.claims)
+        return [run.claim for run in runs if state.claims[run.claim].until and has_exited(run.worker)]
+
+    def end(state: State) -> None:
+        for claim in orphaned(state):
+            state.claims.put(claim, replace(state.claims[claim], until=0))
+
+    with ledger.view() as state:
+        has_orphans = bool(orphaned(state))
+    if has_orphans:
+        ledger.commit(end)
 
 
 def _new_id() -> str:
@@ -97,13 +116,14 @@ class RunContext:
         if names := tuple(file.name for file in report.files if file.status == "unloaded"):
             changes |= {"unloaded": len(names), "unloaded_names": names[:_KEPT_NAMES]}
         if self.trigger in ("console", "unload") and not is_part:
-            changes["notices"] = tuple(map(str, _notices(report)))
+            changes["notices"] = tuple(map(str, _notices(report, comes_back=self.unattended)))
         with ledger.view() as state:
             record = state.runs.get(self.id)
-        if record and (record.worker or any(changes.values())):
+        put_off = 0 if self.unattended else sum(x.status == "skipped" and x.is_deferred for x in report.files)
+        if record and (record.worker or put_off or any(changes.values())):
             if not self.unattended:
                 pending = sum(file.status == "pending" for file in report.files) if report.files else self.left
-                changes |= {"left": min(self.left, pending), "worker": ""}
+                changes |= {"left": min(self.left, pending) + put_off, "worker": ""}
             try:
                 ledger.commit(lambda state: self.update(state, **changes))
             except StorageError:
@@ -117,9 +137,11 @@ def _failures(reports: Iterable[FileReport]) -> dict[str, Any]:
     return {"failed": len(failed), "failures": reasons}
 
 
-def _notices(report: Report) -> Iterator[str]:
+def _notices(report: Report, *, comes_back: bool) -> Iterator[str]:
+    """A run that `comes_back` for the files that it puts off has nothing to say of them yet."""
     yield from report.notices
-    if number := sum(file.status == "unchanged" for file in report.files):
+    files = [file for file in report.files if not (comes_back and file.is_deferred)]
+    if number := sum(file.status == "unchanged" for file in files):
         yield f"{number:,} file{'s' * (number != 1)} had loaded before."
-    left = Counter(x.notices[0] for x in report.files if x.status == "skipped" and x.seconds is None and x.notices)
+    left = Counter(x.notices[0] for x in files if x.status == "skipped" and x.seconds is None and x.notices)
     yield from (f"{number:,} left alone: {reason}" for reason, number in left.most_common(5))

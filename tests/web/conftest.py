@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
+from azure.storage.queue import QueueClient
 
 from ingest.service.queue.topology import HOST_CONNECTION, WORK_QUEUE
 from ingest.storage.queues import open_queue
@@ -15,7 +16,8 @@ from ingest.web import console as consoles
 from ingest.web import pages
 from ingest.web.app import create_app
 from tests.support.streams import Bench
-from tests.web.hosted import drain, serving
+from tests.web.claims import Gate
+from tests.web.hosted import serving
 
 QUIET_FLAGS = [
     "--disable-gpu",
@@ -92,8 +94,16 @@ def visit(bench, monkeypatch):
 def queue(azurite, monkeypatch):
     monkeypatch.setenv(HOST_CONNECTION, azurite.connection_string())
     queue = open_queue(WORK_QUEUE, HOST_CONNECTION)
-    drain(queue, lambda text: None)
-    return queue
+    queue.create()
+    client = QueueClient.from_connection_string(azurite.connection_string(), WORK_QUEUE)
+    client.clear_messages()
+    yield queue
+    client.clear_messages()  # those that were put off too
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path)
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import threading
-import time
 
 import pytest
 from playwright.sync_api import expect
@@ -13,35 +12,27 @@ from ingest.streams.config import load_config
 from ingest.streams.stream import Stream
 from ingest.web import pages
 from tests.support.streams import BY_DAY, DATED, days
+from tests.web.claims import hold, lapse_claims
 from tests.web.driving import click, drop, run_ends, shows
 from tests.web.hosted import drain, served
 
 pytestmark = pytest.mark.parametrize("place", ["azure"], indirect=True)
 RAGGED = "id,n\n1,1\n2,2,2\n3,3\n"
-GATE = """import pathlib, time
-
-def hold(rows):
-    pathlib.Path(__file__).with_name("held").touch()
-    time.sleep(120)
-"""
 
 
 def home(url):
     return url.removesuffix("/streams/data")
 
 
-def test_a_killed_run_reads_running_and_then_interrupted(bench, serve, site, page, tmp_path):
+def test_a_killed_run_reads_running_then_interrupted_and_the_next_one_loads_its_files(bench, serve, site, page, gate):
     for number in (1, 2, 3):
         bench.put(f"{number}.csv", f"id\n{number}\n")
-    (tmp_path / "gate.py").write_text(GATE)
-    settings = {"transform": "gate:hold"}
-    first, second = serve(settings) + "/streams/data", site(settings)
+    first, second = serve(gate.settings) + "/streams/data", site(gate.settings)
     page.goto(first)
     click(page, "Process pending")
     page.wait_for_url("**/runs/*")
     run = page.url.removeprefix(first)
-    while not (tmp_path / "held").exists():
-        time.sleep(0.05)
+    gate.await_load()
     page.goto(second + run)
     run_ends(page, "running")
     with serve.processes.pop() as server:
@@ -49,6 +40,24 @@ def test_a_killed_run_reads_running_and_then_interrupted(bench, serve, site, pag
     run_ends(page, "interrupted")
     shows(page, "It stopped with 3 files left")
     assert bench.values() == []
+    click(page, "Process pending")
+    run_ends(page, "succeeded")
+    assert bench.values() == [1, 2, 3]
+
+
+def test_a_fetch_waits_for_files_that_a_dead_worker_of_another_machine_still_holds(bench, site, page):
+    for number in (1, 2):
+        bench.put(f"{number}.csv", f"id\n{number}\n")
+    url = site()
+    hold(bench, "2.csv")
+    page.goto(url)
+    click(page, "Process pending")
+    shows(page, "It waits for 1 file that another worker holds")
+    run_ends(page, "running")
+    assert bench.values() == [1]
+    lapse_claims(bench)
+    run_ends(page, "succeeded")
+    assert bench.values() == [1, 2] and "another worker" not in page.inner_text("main").lower()
 
 
 def test_overlapping_queued_fetches_both_fail_and_remember_why(bench, queue, page):

@@ -8,13 +8,14 @@ import pytest
 
 from ingest.errors import StorageError
 from ingest.functions import triggers
-from ingest.service.queue import tasks
+from ingest.service.queue import tasks, worker
 from ingest.streams.config import load_config
 from ingest.streams.loading.batch_reading import BatchReader
 from ingest.web import api, pages
 from ingest.web import console as consoles
 from tests.support.functions_host import FunctionApp, needs_runtime
 from tests.support.streams import DATED, days
+from tests.web.claims import hold
 from tests.web.hosted import HostedConsole, drain
 
 pytestmark = pytest.mark.parametrize("place", ["azure"], indirect=True)
@@ -105,6 +106,18 @@ def test_a_queued_run_is_running_once_a_worker_has_claimed_its_file(bench, queue
     )
     assert follow(bench, queue, "fetch")["state"] == "succeeded"
     assert [run["state"] for run in json.loads(seen[0])] == ["running"]
+
+
+def test_a_run_that_gives_up_on_a_held_file_does_not_read_succeeded(bench, queue, monkeypatch):
+    for name in ("a.csv", "b.csv"):
+        bench.put(name, "id\n1\n")
+    hold(bench, "a.csv")
+    monkeypatch.setattr(worker, "MOST_DEFERRALS", 0)
+    run = follow(bench, queue, "fetch", files=["a.csv"])
+    assert run["state"] == "failed" and "stopped waiting for 1 file" in run["error"]
+    bench.run()
+    run = json.loads(instance(bench)("/api/streams/data/runs"))[0]
+    assert (run["state"], run["loaded"], run["left"]) == ("interrupted", 1, 1)
 
 
 def test_more_names_than_a_message_holds_are_spread_over_several(bench, queue, monkeypatch):

@@ -2,12 +2,15 @@
 
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.parquet as pq
 import pytest
+from azure.core.exceptions import HttpResponseError
 
 from ingest.service.queue import tasks
-from tests.support.functions_host import FunctionApp, needs_runtime
+from tests.support.functions_host import FunctionApp, WorkerDiedError, needs_runtime
+from tests.web.claims import lapse_claims
 
 API = "https://app.example/api/streams/data"
 RAGGED = b"id,n\n1,1\n2,2,2\n3,3\n"
@@ -19,6 +22,36 @@ def ask(app, method, path, body=None):
     status, _, reply = app.http(method, API + path, {"Content-Type": "application/json"}, data)
     assert status < 300, reply
     return reply if path.startswith("/download") else json.loads(reply)
+
+
+def test_no_run_succeeds_while_a_killed_instance_holds_its_file(bench, queue, gate):
+    bench.configure(gate.settings)
+    bench.put("a.csv", "id\n1\n")
+    settings = {"INGEST_CONFIG": str(bench.path)}
+    with FunctionApp(settings) as doomed, FunctionApp(settings) as app, ThreadPoolExecutor(1) as host:
+
+        def standing(run_id):
+            run = ask(app, "GET", f"/runs/{run_id}")
+            return run["state"], run["batches_waiting"], run["notices"]
+
+        first = ask(app, "POST", "/fetch", {})["id"]
+        [lost] = queue.receive(1, hide_seconds=60)
+        invocation = host.submit(doomed.message, lost.text)
+        gate.await_load()
+        assert standing(first) == ("running", 1, [])
+        doomed.process.kill()
+        assert isinstance(invocation.exception(), WorkerDiedError)
+
+        second = ask(app, "POST", "/fetch", {})["id"]
+        [put_off] = queue.receive(1, hide_seconds=60)
+        app.message(put_off.text)
+        assert [standing(first), standing(second)] == [("running", 1, []), ("queued", 1, [])] and not bench.values()
+
+        lapse_claims(bench)
+        app.message(put_off.text)  # as its copy does, a minute later
+        assert standing(second) == ("succeeded", 0, []) and bench.values() == [1]
+        app.message(lost.text, dequeue_count=2)
+        assert standing(first) == ("succeeded", 0, ["1 file had loaded before."]) and bench.values() == [1]
 
 
 def test_runs_stay_true_across_overlaps_and_instances(bench, queue):
@@ -53,3 +86,7 @@ def test_runs_stay_true_across_overlaps_and_instances(bench, queue):
         path = ask(app, "GET", "/file?name=bad.csv")["loads"][0]["outputs"][0]["path"]
         assert pq.read_table(io.BytesIO(ask(app, "GET", f"/download?path={path}")))["id"].to_pylist() == [1]
     assert bench.values() == [1, 7, 8]
+    container, folder = bench.place.destination["url"].split("/")[2:]
+    for stored in (path, "_ingest/data/raw/fixed.csv"):
+        with pytest.raises(HttpResponseError, match="Customer"):  # without the key
+            bench.place.proxy.blobs.get_blob_client(container, f"{folder}/{stored}").download_blob()

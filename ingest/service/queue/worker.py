@@ -134,7 +134,8 @@ def _follow_up(stream: Stream, task: Task, report: Report) -> None:
     elif held and isinstance(task, RunTask) and task.deferrals < MOST_DEFERRALS:
         tasks.send([replace(task, reload=False, deferrals=task.deferrals + 1)], DEFER_SECONDS)
     else:
-        _finish(stream, task, next(iter(report.errors), None))
+        given_up = f"It stopped waiting for {len(held):,} file(s) that another worker holds, or that keep changing."
+        _finish(stream, task, next(iter(report.errors), given_up if held else None))
 
 
 def _rewrite(stream: Stream, task: RewriteTask) -> None:
