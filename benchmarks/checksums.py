@@ -49,7 +49,7 @@ class Expected(Struct):
         return "rows in the wrong partition" if misplaced else None
 
     def _read(self, connection: duckdb.DuckDBPyConnection, paths: list[str], output: str) -> duckdb.DuckDBPyRelation:
-        if output == "parquet":
+        if output in ("parquet", "delta"):
             return connection.read_parquet(paths, hive_partitioning=True)
         if output == "avro":
             folders = (pl.lit(Path(path).parent.name.removeprefix("partition_day=")) for path in paths)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import gzip
 import shutil
-import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 import duckdb
 import msgspec
@@ -17,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.checksums import Expected
+from benchmarks.saving import FORMS, write_csv
 
 REVISION = 1  # raise it when the data changes, so that caches are made again
 Columns = dict[str, object]
@@ -46,13 +44,13 @@ def _narrow(random: np.random.Generator, days: np.ndarray) -> Columns:
     return {"cost": random.integers(0, 100_000, len(days)) / 100}
 
 
-def _wide(random: np.random.Generator, days: np.ndarray) -> Columns:
+def _wide(random: np.random.Generator, days: np.ndarray, columns: int = 500) -> Columns:
     kinds = [
         lambda: random.integers(0, 10_000, len(days)),
         lambda: random.integers(0, 10_000, len(days)) / 100,
         lambda: _labels(random, "tag {}", 20, len(days)),
     ]
-    return {f"field_{index}": kinds[index % 3]() for index in range(498)}
+    return {f"field_{index}": kinds[index % 3]() for index in range(columns - 2)}
 
 
 def _quoted(random: np.random.Generator, days: np.ndarray) -> Columns:
@@ -65,12 +63,38 @@ def _quoted(random: np.random.Generator, days: np.ndarray) -> Columns:
     }
 
 
+def _floats(random: np.random.Generator, days: np.ndarray) -> Columns:
+    return {f"field_{index}": random.random(len(days)) for index in range(1000)}
+
+
+def _long_texts_last(random: np.random.Generator, days: np.ndarray) -> Columns:
+    repeats = np.where(days == days.max(), 3000, 1)
+    return {"text": [f"{index:08} " * count for index, count in enumerate(repeats)]}
+
+
+def _huge_rows(random: np.random.Generator, days: np.ndarray) -> Columns:
+    return {"text": [random.bytes(30 << 20).hex() for _ in days]}
+
+
+def _texts(random: np.random.Generator, days: np.ndarray, columns: int, distinct: int) -> Columns:
+    numbers = pl.DataFrame(random.integers(0, distinct, (len(days), columns)))
+    return numbers.select(pl.format("Order {}", name).alias(name) for name in numbers.columns).to_dict()
+
+
 SHAPES: dict[str, Callable[[np.random.Generator, np.ndarray], Columns]] = {
     "campaigns": _campaigns,
     "narrow": _narrow,
     "wide": _wide,
+    "wider": partial(_wide, columns=2000),
     "quoted": _quoted,
+    "floats": _floats,
+    "long-texts-last": _long_texts_last,
+    "huge-rows": _huge_rows,
+    "repeated-texts": partial(_texts, columns=36, distinct=50_000),
+    "distinct-texts": partial(_texts, columns=12, distinct=10**15),
+    "bare": lambda random, days: {},
 }
+_FIRST_ID = 10**9
 
 
 @dataclass(frozen=True)
@@ -78,7 +102,7 @@ class Dataset:
     """The defaults make a CSV of about 30 MB."""
 
     shape: str = "campaigns"
-    saved_as: str = "csv"  # or csv.gz, zip, european, jsonl, xlsx
+    saved_as: str = "csv"  # one of FORMS
     rows: int = 190_000
     days: int = 30
     shuffled: bool = False
@@ -86,60 +110,45 @@ class Dataset:
 
     def prepare(self, cache: Path) -> tuple[Path, Expected]:
         """The folder that holds the files, and what a right output holds."""
-        folder = cache / "-".join(map(str, (*astuple(self), REVISION)))
+        return self._cached(cache, (), self._save, self._frames())
+
+    def prepare_changes(self, cache: Path, keys: str) -> tuple[Path, Expected]:
+        """The same for a later file that changes one row in a thousand, among the "recent" ones or "scattered"."""
+        age = _FIRST_ID + self.rows - 1 - pl.col("id")
+        chosen = (age < self.rows / 100) & (age % 10 == 0) if keys == "recent" else age % 1000 == 0
+        change = pl.when(chosen).then(-1).otherwise("clicks").alias("clicks")
+
+        def save(folder: Path) -> None:
+            with (folder / "later.csv").open("wb") as file:
+                write_csv((frame.with_columns(change).filter(chosen) for frame in self._frames()), file)
+
+        return self._cached(cache, (keys,), save, (frame.with_columns(change) for frame in self._frames()))
+
+    def _cached(
+        self, cache: Path, variant: tuple[str, ...], save: Callable[[Path], None], rows: Iterator[pl.DataFrame]
+    ) -> tuple[Path, Expected]:
+        folder = cache / "-".join(map(str, (*astuple(self), *variant, REVISION)))
         record = folder / f"expected-{duckdb.__version__}.json"  # the checksums use DuckDB's hash
         if not record.exists():
             shutil.rmtree(folder, ignore_errors=True)
             (folder / "files").mkdir(parents=True)
-            self._save(folder / "files")
-            record.write_bytes(msgspec.json.encode(Expected.of(self._frames())))
+            save(folder / "files")
+            record.write_bytes(msgspec.json.encode(Expected.of(rows)))
         return folder / "files", msgspec.json.decode(record.read_bytes(), type=Expected)
 
     def _frames(self) -> Iterator[pl.DataFrame]:
-        step = 20_000 if self.shape == "wide" else 400_000
+        step = 20_000 if self.shape in ("wide", "wider", "floats") else 400_000
         for start in range(0, self.rows, step):
             random = np.random.default_rng(start)
             ids = np.arange(start, min(start + step, self.rows))
             offsets = random.integers(0, self.days, len(ids)) if self.shuffled else ids * self.days // self.rows
             days = np.datetime64("2018-03-01") + offsets.astype("timedelta64[D]")
-            yield pl.DataFrame({"day": days, "id": ids + 10**9, **SHAPES[self.shape](random, days)})
+            yield pl.DataFrame({"day": days, "id": ids + _FIRST_ID, **SHAPES[self.shape](random, days)})
 
     def _save(self, folder: Path) -> None:
-        if self.files > 1:
-            for index, frame in enumerate(pl.concat(self._frames()).iter_slices(self.rows // self.files)):
-                with (folder / f"part_{index:05}.csv").open("wb") as file:
-                    _write_csv([frame], file)
-        elif self.saved_as == "xlsx":
-            pl.concat(self._frames()).write_excel(folder / "export.xlsx")
-        elif self.saved_as == "jsonl":
-            with (folder / "export.jsonl").open("wb") as file:
-                for frame in self._frames():
-                    frame.with_columns(pl.col(pl.Datetime).dt.to_string("%FT%T")).write_ndjson(file)
-        elif self.saved_as == "european":
-            with (folder / "export.csv").open("wb") as file:
-                _write_csv(map(_european, self._frames()), file, ";")
-        else:
-            with ExitStack() as stack:
-                _write_csv(self._frames(), _open_csv(folder / f"export.{self.saved_as}", stack))
-
-
-def _open_csv(path: Path, stack: ExitStack) -> BinaryIO:
-    if path.suffix == ".zip":
-        archive = stack.enter_context(zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED))
-        return stack.enter_context(archive.open("export.csv", "w"))
-    return stack.enter_context(gzip.GzipFile(path, "wb", 6, mtime=0) if path.suffix == ".gz" else path.open("wb"))
-
-
-def _write_csv(frames: Iterable[pl.DataFrame], file: BinaryIO, separator: str = ",") -> None:
-    for index, frame in enumerate(frames):
-        file.write(frame.write_csv(include_header=not index, separator=separator, datetime_format="%F %T").encode())
-
-
-def _european(frame: pl.DataFrame) -> pl.DataFrame:
-    cost = pl.col("cost").cast(pl.Decimal(10, 2)).cast(pl.String).str.replace(r"\.", ",")
-    return frame.with_columns(
-        pl.col("day").dt.to_string("%d.%m.%Y"),
-        pl.col("seen").dt.to_string("%d.%m.%Y %T"),
-        pl.col("rate").cast(pl.String).str.replace(r"\.", ","),
-        cost.str.replace(r"(\d)(\d{3},)", "${1}.${2}"),
-    )
+        if self.files == 1:
+            FORMS[self.saved_as](self._frames(), folder)
+            return
+        for index, frame in enumerate(pl.concat(self._frames()).iter_slices(self.rows // self.files)):
+            with (folder / f"part_{index:05}.csv").open("wb") as file:
+                write_csv([frame], file)

@@ -1,10 +1,9 @@
-"""Measures Delta tables, beside delta-rs where it does the same work. Every result is read back with delta-rs."""
+"""Measures how a Delta table bears many files, commits and workers. Every result is read back with delta-rs."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import sys
 import tempfile
 import time
@@ -12,11 +11,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
-from deltalake import DeltaTable, QueryBuilder
+from deltalake import DeltaTable
 
 import ingest
 from benchmarks import ledger
-from benchmarks.data import Dataset
 from benchmarks.measure import Measurement, measure
 from benchmarks.runner import compile_modules
 from benchmarks.workloads import CACHE
@@ -26,7 +24,6 @@ from ingest.streams.history import RunContext
 from ingest.streams.stream import Stream
 from tests.support.azurite import Azurite
 
-PEER = [sys.executable, str(Path(__file__).with_name("peers") / "with_deltalake.py")]
 INGEST = [sys.executable, "-m", "ingest"]
 _CAP_SECONDS = 600
 
@@ -42,9 +39,7 @@ class Trial:
         return max(2, round(count * self.options.scale))
 
     def configure(self, source: Path) -> Stream:
-        lake = 'destination = { url = "lake", format = "delta", date_column = "day" }'
-        self.config.write_text(f"[streams.data]\nsource.url = '{source}'\n{lake}\n")
-        return Stream(load_config(self.config), "data")
+        return _configure(self.config, source, "lake")
 
     def ingest(self, *arguments: str) -> list[str]:
         return [*INGEST, *arguments, "--config", str(self.config)]
@@ -65,49 +60,17 @@ class Trial:
             seconds, cpu = min(run.seconds for run in found), min(run.cpu_seconds for run in found)
             yield f"{name}: {seconds:.2f} s, {cpu:.2f} CPU s, {max(run.memory_bytes for run in found) >> 20} MB"
 
-    def rows(self) -> int:
-        query = QueryBuilder().register("t", DeltaTable(self.table)).execute("select count(distinct id) from t")
-        return int(pa.table(query.read_all())[0][0].as_py())
+
+def _configure(config: Path, source: Path | str, lake: Path | str) -> Stream:
+    destination = f"destination = {{ url = '{lake}', format = 'delta', date_column = 'day' }}"
+    config.write_text(f"[streams.data]\nsource.url = '{source}'\n{destination}\n")
+    return Stream(load_config(config), "data")
 
 
-def _load_without_maintenance(stream: Stream) -> None:
-    """As events do, which leave it to the timer."""
+def scatter(source: str, lake: str) -> None:
+    """Loads without compacting, as events do, which leave that to the timer."""
+    stream = _configure(Path("streams.toml"), source, lake)
     assert load_listed(stream, stream.source.list(), (), RunContext()).ok
-
-
-def load(trial: Trial) -> Iterator[str]:
-    """300 MB of CSV into 30 days"""
-    for order, shuffled in (("sorted", False), ("shuffled", True)):
-        source, expected = Dataset(rows=trial.scaled(1_900_000), shuffled=shuffled).prepare(trial.options.cache)
-        trial.configure(source)
-        paths = [str(source / "export.csv"), str(trial.table)]
-        commands = {"ingest": trial.ingest("run")}
-        commands |= {f"delta-rs fed by {feeder}": [*PEER, feeder.lower(), *paths] for feeder in ("Arrow", "Polars")}
-
-        def check(expected=expected) -> None:
-            fault = expected.fault(list(map(Path, DeltaTable(trial.table).file_uris())), "parquet", by_day=True)
-            assert fault is None, fault
-
-        results = trial.compare(commands, lambda name: shutil.rmtree(trial.table.parent, ignore_errors=True), check)
-        yield from (f"{order}, {result}" for result in results)
-
-
-def compact(trial: Trial) -> Iterator[str]:
-    """Compacting 5,000 files of 100 rows, in 10 days"""
-    files, lake = trial.scaled(5000), trial.table.parent
-    source, _ = Dataset(rows=files * 100, files=files, days=min(10, files // 2)).prepare(trial.options.cache)
-    _load_without_maintenance(trial.configure(source))
-    lake.rename(original := trial.folder / "original")
-
-    def restore(name: str) -> None:
-        shutil.rmtree(lake, ignore_errors=True)
-        shutil.copytree(original, lake)
-
-    def check() -> None:
-        assert (len(DeltaTable(trial.table).file_uris()) <= 10, trial.rows()) == (True, files * 100)
-
-    commands = {"ingest": trial.ingest("maintain"), "delta-rs": [*PEER, "optimize", str(trial.table)]}
-    yield from trial.compare(commands, restore, check)
 
 
 def column(trial: Trial) -> Iterator[str]:
@@ -156,29 +119,24 @@ def workers(trial: Trial) -> Iterator[str]:
             yield f"{count} at a time: {ledger.drain(f'delta-{count}', [0.02] * count, output='delta')}"
 
 
-WORKLOADS = {workload.__name__: workload for workload in (load, compact, column, opening, workers)}
+WORKLOADS = {workload.__name__: workload for workload in (column, opening, workers)}
 
 
-def main(
-    arguments: list[str] | None = None,
-    workloads: dict[str, Callable[[Trial], Iterator[str]]] = WORKLOADS,
-    module: str = "delta",
-    description: str | None = __doc__,
-) -> None:
-    parser = argparse.ArgumentParser(f"python -m benchmarks.{module}", description=description)
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(workloads)} (default: all)")
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.delta", description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)} (default: all)")
     parser.add_argument("--repeats", type=int, default=3, help="show the quickest of this many runs (default: 3)")
     parser.add_argument("--scale", type=float, default=1, help="of every size; below 1 it only tries out the script")
     parser.add_argument("--cache", type=Path, default=CACHE, metavar="FOLDER", help=f"default: {CACHE}")
-    options = parser.parse_args(arguments)
-    if unknown := set(options.workloads) - set(workloads):
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {min(unknown)!r}")
     options.cache.mkdir(parents=True, exist_ok=True)
     compile_modules(sys.executable)
-    for name in options.workloads or workloads:
-        print(workloads[name].__doc__, flush=True)
+    for name in options.workloads or WORKLOADS:
+        print(WORKLOADS[name].__doc__, flush=True)
         with tempfile.TemporaryDirectory(dir=options.cache, prefix="run-") as folder:
-            for line in workloads[name](Trial(Path(folder).resolve(), options)):
+            for line in WORKLOADS[name](Trial(Path(folder).resolve(), options)):
                 print(f"  {line}", flush=True)
 
 

@@ -36,12 +36,20 @@ def markdown(comparisons: list[Comparison]) -> str:
     resources = [
         [_title(comparison), *(_resources(_find(comparison, tool)) for tool in tools)] for comparison in comparisons
     ]
-    requests = [
-        [_title(comparison), result.tool, f"{result.requests_per_file:.1f}"]
+    traffic = [
+        [
+            _title(comparison),
+            result.tool,
+            f"{result.traffic.requests:,}",
+            *(f"{size / result.output_bytes:.2f}" for size in (result.traffic.bytes_up, result.traffic.bytes_down)),
+            f"{result.traffic.bytes_down / comparison.input_bytes:.2f}",
+        ]
         for comparison in comparisons
         for result in _results(comparison)
-        if result.requests_per_file is not None
+        if result.traffic and result.output_bytes
     ]
+    scored = [comparison for comparison in comparisons if comparison.workload.scored]
+    large_local = [item for item in scored if item.size == "large" and not item.workload.azurite]
     problems = [
         f"- {_title(comparison)}, {result.tool}, {result.state}: {result.reason}"
         for comparison in comparisons
@@ -50,9 +58,12 @@ def markdown(comparisons: list[Comparison]) -> str:
     ]
     sections = {
         "Wall time in seconds": _table(["Workload", "Input MB", *tools, "Fastest peer ÷ ingest"], times),
-        "Geometric means": _means([comparison for comparison in comparisons if comparison.workload.scored]),
-        "Peak memory / peak temporary disk / output, in MB": _table(["Workload", *tools], resources),
-        "Storage requests": _table(["Workload", "Tool", "For each source file"], requests),
+        "Geometric means, all workloads": _means(scored),
+        "Geometric means, large local workloads": _means(large_local),
+        "CPU seconds / peak memory / peak temporary disk / output, in MB": _table(["Workload", *tools], resources),
+        "Storage traffic": _table(
+            ["Workload", "Tool", "Requests", "Up ÷ stored", "Down ÷ stored", "Down ÷ input"], traffic
+        ),
         "Runs without a result": "\n".join(problems),
     }
     return "\n".join(f"### {title}\n\n{body}\n" for title, body in sections.items() if body)
@@ -95,7 +106,8 @@ def _resources(result: Result | None) -> str:
         return result.state if result else ""
     memory, disk = max(run.memory_bytes for run in result.runs), max(run.disk_bytes for run in result.runs)
     output = "–" if result.output_bytes is None else _megabytes(result.output_bytes)
-    return f"{memory / 1e6:.0f} / {disk / 1e6:.0f} / {output}"
+    cpu_seconds = statistics.median(run.cpu_seconds for run in result.runs)
+    return f"{cpu_seconds:.2f} / {memory / 1e6:.0f} / {disk / 1e6:.0f} / {output}"
 
 
 def _ratio(ratio: tuple[float, bool] | None) -> str:

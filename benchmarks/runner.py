@@ -16,8 +16,9 @@ from benchmarks.checksums import Expected
 from benchmarks.data import Dataset
 from benchmarks.measure import Measurement, measure
 from benchmarks.peers.job import CANNOT
-from benchmarks.places import Place, open_place
-from benchmarks.workloads import ROOT, SIZES, Job, Workload
+from benchmarks.places import Link, Place, open_place
+from benchmarks.relay import Traffic
+from benchmarks.workloads import ROOT, SIZES, UPSERTS, Job, Workload, scattering_command
 from ingest.core.threads import CORES
 
 _FIRST_LOAD_CAP_SECONDS = 600
@@ -30,7 +31,7 @@ class Result:
     reason: str = ""
     runs: list[Measurement] = field(default_factory=list)
     output_bytes: int | None = None
-    requests_per_file: float | None = None
+    traffic: Traffic | None = None
 
     @property
     def seconds(self) -> float:
@@ -53,6 +54,7 @@ class Runner:
     peer_python: str
     repeats: int
     cap_seconds: float
+    link: Link
 
     def compare(self, workload: Workload, size: str) -> Comparison:
         data = _scaled(workload.data, size) if workload.data else None
@@ -72,28 +74,33 @@ class Runner:
     ) -> None:
         scratch = folder / "scratch"
         scratch.mkdir()
-        with open_place(source, folder / "lake", workload.latency_ms) as place:
+        with open_place(folder, self.link if workload.azurite else None) as place:
+            if expected:
+                place.deliver(source)
             job = _job(workload, data, expected, place)
             command = self._command(result.tool, workload, job)
-            before = None
-            if workload.again:
-                if _failed(result, measure(command, place.environment, scratch, _FIRST_LOAD_CAP_SECONDS)):
+            if job.task != "load":
+                first = scattering_command(job) if job.task == "compact" else command
+                if _failed(result, measure(first, place.environment, scratch, _FIRST_LOAD_CAP_SECONDS)):
                     return
-                before = _versions(place.outputs())
+            if job.task in UPSERTS:
+                changes, expected = data.prepare_changes(self.cache, job.task)
+                os.utime(changes / "later.csv")
+                place.deliver(changes)
+            before = _versions(place.outputs()) if job.task == "again" else None
             os.sync()  # so that no tool waits for the writes of the one before
-            requests_before = place.requests() or 0
             result.runs.append(measure(command, place.environment, scratch, self.cap_seconds * workload.cap_factor))
             if _failed(result, result.runs[-1]) or not expected or len(result.runs) > 1:
                 return
-            if (requests := place.requests()) is not None:
-                result.requests_per_file = (requests - requests_before) / job.files
-            outputs = place.outputs()
+            result.traffic, outputs = place.traffic(), place.outputs()
             result.output_bytes = sum(path.stat().st_size for path in outputs)
             fault = expected.fault(outputs, job.output, job.by_day and result.tool != "dlt")
             if before is not None and before != _versions(outputs):
                 fault = fault or "the second run wrote outputs"
-            if job.separate and not job.again and len(outputs) != job.files:
+            if job.task == "load" and job.separate and len(outputs) != job.files:
                 fault = fault or f"{len(outputs):,} outputs for {job.files:,} files"
+            if job.task == "compact" and len(outputs) > data.days:
+                fault = fault or f"{len(outputs):,} outputs for {data.days:,} days"
             if fault:
                 result.state, result.reason = "wrong", fault
 
@@ -118,6 +125,7 @@ def _scaled(data: Dataset, size: str) -> Dataset:
 
 
 def _job(workload: Workload, data: Dataset, expected: Expected | None, place: Place) -> Job:
+    by_day = data.files == 1 or workload.task == "compact"
     return Job(
         source=place.source,
         dest=place.dest,
@@ -126,9 +134,9 @@ def _job(workload: Workload, data: Dataset, expected: Expected | None, place: Pl
         multiline=data.shape == "quoted",
         timestamps=[name for name, kind in (expected.types if expected else {}).items() if kind == "TIMESTAMP"],
         output=workload.output,
-        by_day=data.files == 1,
-        separate=data.files > 1 and not workload.concatenate,
-        again=workload.again,
+        by_day=by_day,
+        separate=not by_day and not workload.concatenate,
+        task=workload.task,
         cores=CORES,
     )
 

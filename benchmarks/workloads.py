@@ -6,18 +6,24 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
 from benchmarks.data import Dataset
 
-PEERS = ("duckdb", "polars", "pandas", "dlt")
+PEERS = ("duckdb", "polars", "deltalake", "pandas", "dlt")
 SIZES = {"tiny": 0.01, "usual": 1, "large": 10}
 INGEST = str(Path(sys.executable).with_name("ingest"))
 ROOT = Path(__file__).parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ingest-benchmarks")
+
+# What is timed. But for "load", an untimed run has filled the table: "again" then finds nothing new, "recent" and
+# "scattered" upsert a file of such keys, and "compact" joins the table's files.
+Task = Literal["load", "again", "recent", "scattered", "compact"]
+UPSERTS = ("recent", "scattered")
 
 
 class Job(Struct, kw_only=True):
@@ -32,7 +38,7 @@ class Job(Struct, kw_only=True):
     output: str
     by_day: bool
     separate: bool
-    again: bool
+    task: Task
     cores: int
 
 
@@ -40,8 +46,10 @@ def _settings(job: Job) -> dict[str, str]:
     settings = {"destination.date_column": "day"} if job.by_day else {"destination.partition_by": "none"}
     if job.output != "parquet":
         settings["destination.format"] = job.output
-    if job.files > 1 and not job.separate:
+    if not job.separate and not job.by_day:
         settings["source.concatenate"] = "true"
+    if job.task in UPSERTS:
+        settings |= {"destination.mode": "upsert", "primary_key": "['id']"}
     return settings
 
 
@@ -54,15 +62,21 @@ def trigger_command(job: Job) -> list[str]:
     return ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "benchmarks.triggers", json.dumps(settings)]
 
 
+def scattering_command(job: Job) -> list[str]:
+    """Leaves a Delta table of small files, and its streams.toml in the working folder."""
+    script = "import sys, benchmarks.delta as delta; delta.scatter(*sys.argv[1:])"
+    return ["env", f"PYTHONPATH={ROOT}", sys.executable, "-c", script, job.source, job.dest]
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
     data: Dataset | None = field(default_factory=Dataset)  # at the usual size; None: nothing is read or checked
     output: str = "parquet"
     concatenate: bool = False
-    again: bool = False  # time a second run, which must write nothing
-    latency_ms: int | None = None  # Azurite to Azurite, with this added to each request; None: local folders
-    peers: tuple[str, ...] = PEERS
+    task: Task = "load"
+    azurite: bool = False  # from blob to blob over a slow link, or else between local folders
+    peers: tuple[str, ...] = ("duckdb", "polars", "pandas", "dlt")
     scales: bool = True  # False: it has only the usual size
     scored: bool = True  # counts in the geometric mean
     cap_factor: int = 1
@@ -73,26 +87,33 @@ def _start_up(name: str, *command: str) -> Workload:
     return Workload(name, None, peers=(), scales=False, scored=False, command=lambda job: list(command))
 
 
+def _memory(name: str, data: Dataset) -> Workload:
+    return Workload(f"memory-{name}", data, peers=(), scales=False, scored=False, cap_factor=10)
+
+
 _IMPORT_APP = f"""
 import os, sys
 sys.path[0], os.environ["INGEST_CONFIG"] = {str(ROOT)!r}, "benchmarks/streams.toml"
 import function_app
 """
+_PARTITIONING = ("duckdb", "polars", "pandas")  # dlt does not, so it would only repeat its other runs
+_DELTA = ("polars", "deltalake")
+_REMOTE = (*_DELTA, "dlt")
+SHUFFLED = Dataset(shuffled=True)
 SMALL_FILES = Dataset(files=1000)
 ONE_ROW = Workload("start-one-row", Dataset(rows=1), scales=False, scored=False)
 
 WORKLOADS = [
     Workload("csv-sorted"),
-    Workload("csv-shuffled", Dataset(shuffled=True)),
+    Workload("csv-shuffled", SHUFFLED),
     Workload("csv-gzip", Dataset(saved_as="csv.gz")),
     Workload("csv-zip", Dataset(saved_as="zip")),
     Workload("csv-narrow", Dataset("narrow", rows=1_050_000)),
     Workload("csv-wide", Dataset("wide", rows=10_500)),
     Workload("csv-quoted", Dataset("quoted", rows=195_000)),
     Workload("csv-european", Dataset(saved_as="european")),
-    # dlt does not partition, so here it would only repeat its runs above.
-    Workload("3000-days-sorted", Dataset(days=3000), peers=PEERS[:3]),
-    Workload("3000-days-shuffled", Dataset(days=3000, shuffled=True), peers=PEERS[:3]),
+    Workload("3000-days-sorted", Dataset(days=3000), peers=_PARTITIONING),
+    Workload("3000-days-shuffled", Dataset(days=3000, shuffled=True), peers=_PARTITIONING),
     *(
         Workload(f"to-{name.replace('+', '-')}", output=name)
         for name in ("avro", "csv", "csv+gzip", "json", "json+gzip")
@@ -101,22 +122,42 @@ WORKLOADS = [
     Workload("xlsx", Dataset(saved_as="xlsx", rows=20_000)),
     Workload("small-files", SMALL_FILES),
     Workload("small-files-concatenated", SMALL_FILES, concatenate=True),
-    # Of the peers, only dlt remembers what it has loaded.
-    Workload("unchanged", Dataset(rows=10_000, files=10_000), again=True, peers=("dlt",), scales=False),
-    Workload("memory-300mb", Dataset(rows=1_900_000, shuffled=True), peers=(), scales=False, scored=False),
+    Workload("delta-sorted", output="delta", peers=_DELTA),
+    Workload("delta-shuffled", SHUFFLED, output="delta", peers=_DELTA),
     Workload(
-        "memory-3gb", Dataset(rows=19_000_000, shuffled=True), peers=(), scales=False, scored=False, cap_factor=10
+        "delta-compact",
+        Dataset(rows=500_000, days=10, files=5000),
+        output="delta",
+        task="compact",
+        peers=("deltalake",),
+        scales=False,
+        command=lambda job: [INGEST, "maintain"],
     ),
+    *(Workload(f"upsert-{keys}", output="delta", task=keys, peers=("deltalake",)) for keys in UPSERTS),
+    # Of the peers, only dlt remembers what it has loaded.
+    Workload("unchanged", Dataset(rows=10_000, files=10_000), task="again", peers=("dlt",), scales=False),
+    Workload("azurite-csv", azurite=True, peers=_REMOTE, cap_factor=3),
+    Workload("azurite-csv-shuffled", SHUFFLED, azurite=True, peers=_DELTA, cap_factor=3),
+    Workload("azurite-delta", output="delta", azurite=True, peers=_DELTA, cap_factor=3),
+    Workload("azurite-delta-shuffled", SHUFFLED, output="delta", azurite=True, peers=_DELTA, cap_factor=3),
+    Workload("azurite-small-files", SMALL_FILES, azurite=True, peers=_REMOTE, scales=False, cap_factor=3),
+    *(
+        Workload(name, data, azurite=True, peers=_REMOTE, scales=data.files == 1, cap_factor=3, command=trigger_command)
+        for name, data in (("triggers-csv", Dataset()), ("triggers-small-files", SMALL_FILES))
+    ),
+    _memory("300mb", Dataset(rows=1_900_000, shuffled=True)),
+    _memory("3gb", Dataset(rows=19_000_000, shuffled=True)),
+    _memory("parquet-1000-floats", Dataset("floats", "parquet", rows=100_000)),
+    _memory("parquet-long-texts-last", Dataset("long-texts-last", "parquet", rows=300_000)),
+    _memory("2000-columns-35mb", Dataset("wider", rows=3000, shuffled=True)),
+    _memory("2000-columns-350mb", Dataset("wider", rows=30_000, shuffled=True)),
+    _memory("rows-of-60mib", Dataset("huge-rows", rows=5)),
+    _memory("json-5000-keys", Dataset("bare", "keys", rows=10_000)),
+    _memory("json-50000-keys", Dataset("bare", "keys", rows=100_000)),
+    _memory("xlsx-repeated-texts", Dataset("repeated-texts", "large.xlsx", rows=1_000_000)),
+    _memory("xlsx-distinct-texts", Dataset("distinct-texts", "large.xlsx", rows=1_000_000)),
+    _memory("zip-20000-members", Dataset(saved_as="members", rows=200_000)),
     _start_up("start-help", INGEST, "--help"),
     ONE_ROW,
     _start_up("start-function-app", sys.executable, "-c", _IMPORT_APP),
-    *(
-        replace(workload, name=f"{door}-{workload.name}{suffix}", latency_ms=latency_ms, command=command)
-        for door, command in (("azurite", load_command), ("triggers", trigger_command))
-        for workload in (
-            Workload("csv", peers=("dlt",)),
-            Workload("small-files", SMALL_FILES, peers=("dlt",), scales=False, cap_factor=3),
-        )
-        for suffix, latency_ms in (("", 0), ("-20ms", 20))
-    ),
 ]

@@ -21,6 +21,20 @@ def cannot(reason):
     sys.exit(CANNOT)
 
 
+def azure_account():
+    """Name, key and endpoint. Peers are given all three, so that none goes looking for a credential."""
+    parts = dict(part.split("=", 1) for part in os.environ["AzureWebJobsStorage"].split(";"))  # noqa: SIM112
+    return parts["AccountName"], parts["AccountKey"], parts["BlobEndpoint"]
+
+
+def storage_options(job):
+    """For the object_store crate, which Polars and delta-rs both use."""
+    if not job.source.startswith("az://"):
+        return None
+    name, key, endpoint = azure_account()
+    return {"account_name": name, "account_key": key, "endpoint": endpoint, "allow_http": "true"}
+
+
 def source_paths(job):
     return sorted(entry.path for entry in os.scandir(job.source))
 

@@ -5,7 +5,7 @@ That destination cannot partition plain files by a column, so dlt is spared the 
 
 import os
 
-from job import cannot, read_job
+from job import azure_account, cannot, read_job
 
 job = read_job()
 if job.output == "avro":
@@ -17,7 +17,7 @@ os.environ |= {
     "DATA_WRITER__DISABLE_COMPRESSION": str(not job.output.endswith("+gzip")),
     "LOAD__DELETE_COMPLETED_JOBS": "true",
 }
-if job.separate and not job.again:
+if job.separate and job.task == "load":
     os.environ |= {"DATA_WRITER__BUFFER_MAX_ITEMS": "1", "DATA_WRITER__FILE_MAX_ITEMS": "1"}  # an output for each file
 
 import dlt  # noqa: E402
@@ -51,16 +51,14 @@ def read_whole(page):
 access = {}
 if job.source.startswith("az://"):
     connection_string = os.environ["AzureWebJobsStorage"]  # noqa: SIM112
-    parts = dict(part.split("=", 1) for part in connection_string.split(";"))
+    name, key, endpoint = azure_account()
     credentials = AzureCredentialsWithoutDefaults(
-        azure_storage_account_name=parts["AccountName"],
-        azure_storage_account_key=parts["AccountKey"],
-        azure_account_host=parts["BlobEndpoint"].removeprefix("https://"),
+        azure_storage_account_name=name, azure_storage_account_key=key, azure_account_host=endpoint.partition("//")[2]
     )
     access = {"credentials": credentials, "kwargs": {"connection_string": connection_string}}
 
 files = filesystem(job.source, file_glob="*", **access)
-if job.again:
+if job.task == "again":
     files.apply_hints(incremental=dlt.sources.incremental("modification_date"))
 
 if job.files > 1 or job.saved_as in ("xlsx", "jsonl", "zip"):
