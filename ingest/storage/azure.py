@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache, cached_property, partial
 from typing import Any, BinaryIO, Self, TypeVar, cast
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from azure.core import MatchConditions
 from azure.storage.blob import (
@@ -34,17 +34,19 @@ from ingest.errors import (
     StorageError,
 )
 from ingest.storage.azure_accounts import AzureAccount, account_at
+from ingest.storage.azure_copying import Copier, url_of
 from ingest.storage.azure_errors import (
     BLOB_READER,
     BLOB_WRITER,
     EmptyRangeError,
     MissingContainerError,
+    MissingPartError,
     ScopeError,
     call,
 )
 from ingest.storage.azure_listing import BlobPage, is_folder, list_page
 from ingest.storage.azure_transport import client_options
-from ingest.storage.base import ABSENT, ANYTHING, Entry, LakeStore, require_version
+from ingest.storage.base import ABSENT, ANYTHING, BlobStore, Entry, GoneError, require_version
 from ingest.storage.locations import Location
 from ingest.storage.remote import RemoteStore, plain_etag
 
@@ -93,6 +95,7 @@ class _Container:
     def __init__(self, account: AzureAccount, name: str) -> None:
         self.account, self.name = account, name
         self.hierarchical: bool | None = None
+        self.copier = Copier(account, name)
         self.clock_lag = 0.0  # how far this machine's clock is behind the account's
 
     @cached_property
@@ -117,7 +120,7 @@ class _Container:
 _container = cache(_Container)
 
 
-class AzureStore(RemoteStore, LakeStore):
+class AzureStore(RemoteStore, BlobStore):
     def __init__(self, container: _Container, folder: str, options: _Options) -> None:
         super().__init__(f"az://{container.account.name}/{container.name}", folder, options.threads)
         self._container, self._options = container, options
@@ -163,6 +166,24 @@ class AzureStore(RemoteStore, LakeStore):
         with suppress(ConflictError):  # a file system is created by the same request as a container
             self._call(BLOB_WRITER, "create the container of", path, self._container.client.create_container)
         return self._call(BLOB_WRITER, "write", path, put)
+
+    def write_part(self, path: str, number: int, data: bytes) -> None:
+        stage = partial(self._blob(path).stage_block, _block_id(number), data, **self._encryption)
+        self._call(BLOB_WRITER, "write", path, stage)
+
+    def join_parts(self, path: str, count: int) -> None:
+        blocks: Any = [_block_id(number) for number in range(count)]
+        try:
+            self._call(
+                BLOB_WRITER, "write", path, lambda: self._blob(path).commit_block_list(blocks, **self._encryption)
+            )
+        except MissingPartError as error:
+            raise GoneError(str(error)) from None
+
+    def copy(self, source: str, path: str, *, expect: str) -> bool:
+        write = partial(self._call, BLOB_WRITER, "write", path)
+        options = self._encryption | _expecting(expect)
+        return self._container.copier.copy(self._name(source), self._blob(path), options, write, self.now())
 
     def begin_log(self, path: str) -> None:
         self._create(path, partial(self._blob(path).create_append_blob, **self._encryption))
@@ -259,10 +280,9 @@ class AzureStore(RemoteStore, LakeStore):
                 target.write(path, stream, expect=ABSENT)
             return
         account, name = self._container.account, self._name(entry.path)
-        url = f"{account.endpoint}/{self._container.name}/{quote(name)}"
         copy = partial(
             target._blob(path).start_copy_from_url,
-            f"{url}?{account.sas_token}" if account.sas_token else url,
+            url_of(account, self._container.name, name, account.sas_token),
             source_etag=f'"{entry.version}"',
             source_match_condition=MatchConditions.IfNotModified,
             **_expecting(ABSENT),
@@ -329,6 +349,10 @@ class AzureStore(RemoteStore, LakeStore):
 
     def _call(self, role: str, verb: str, path: str, attempt: Callable[[], T]) -> T:
         return call(self._container.account, role, f"{verb} {self._shown(path)}", attempt)
+
+
+def _block_id(number: int) -> str:
+    return f"{number:06}"  # all of a blob's have to be equally long
 
 
 def _expecting(expect: str | None) -> dict[str, Any]:

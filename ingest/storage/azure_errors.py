@@ -53,6 +53,14 @@ class EmptyRangeError(RefusedError):
     """A read starts at or beyond the end of the blob."""
 
 
+class MissingPartError(RefusedError):
+    """A list of blocks names one that the blob does not have."""
+
+
+class NotServedError(RefusedError):
+    """The server does not implement the request."""
+
+
 def call(account: AzureAccount, role: str, doing: str, attempt: Callable[[], T]) -> T:
     """Make one SDK call, with retries. `role` is the least that an identity needs for it."""
     return retrying(doing, attempt, lambda error: _translate(error, account, role))
@@ -103,7 +111,8 @@ def _translate(error: Exception, account: AzureAccount, role: str) -> Exception 
         return ConflictError("nothing can be appended to it.")
     if code in _TAKEN or status == 204:  # as creating a queue again gives
         return ConflictError("it exists already.")
-    return (EmptyRangeError if status == 416 else RefusedError)(f"Azure answered {answer}.")
+    kind = MissingPartError if code == "InvalidBlockList" else {416: EmptyRangeError, 501: NotServedError}.get(status)
+    return (kind or RefusedError)(f"Azure answered {answer}.")
 
 
 def _why_denied(account: AzureAccount, role: str, code: str) -> str:

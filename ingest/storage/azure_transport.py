@@ -25,6 +25,7 @@ from ingest.storage.retries import PassingFault, patience, read_body
 # New versions reach Azure's regions and Azurite months after the SDK starts to ask for them.
 API_VERSION = "2025-11-05"
 _CONNECTIONS = 96  # the request pool and one stream's downloads, at their largest
+_COPY_PATIENCE = 10  # the reply to a copy comes only when it is done
 
 redact_logs("urllib3.connectionpool", "urllib3.connection")
 
@@ -64,7 +65,7 @@ class _PatientAdapter(HTTPAdapter):
     """Receives each body whole, as it is stored, and under one deadline, of which the SDK has none."""
 
     def send(self, request: requests.PreparedRequest, *_: Any, **options: Any) -> requests.Response:
-        options["timeout"] = patience.timeout
+        options["timeout"] = patience.timeout * (_COPY_PATIENCE if "x-ms-copy-source" in request.headers else 1)
         try:
             with super().send(request, **options) as response:
                 body = read_body(lambda size: response.raw.read1(size, decode_content=False))

@@ -145,6 +145,22 @@ class LakeStore(Store, Protocol):
         return
 
 
+class BlobStore(LakeStore, Protocol):
+    """A lake on another machine, to which each byte should travel once."""
+
+    @abstractmethod
+    def write_part(self, path: str, number: int, data: bytes) -> None:
+        """Keep bytes for `join_parts`, out of sight. Deleting the file at `path` drops them."""
+
+    @abstractmethod
+    def join_parts(self, path: str, count: int) -> None:
+        """Make the parts from 0 to `count - 1` the file's content. Raises `GoneError` if one was dropped."""
+
+    @abstractmethod
+    def copy(self, source: str, path: str, *, expect: str) -> bool:
+        """As `write`, with bytes that storage takes from `source`, which never changes. False if it would not."""
+
+
 def require_version(store: Store, entry: Entry) -> None:
     """Raise `NotFoundError` or `ConflictError` unless `entry` is the file's current version."""
     found = store.stat(entry.path)

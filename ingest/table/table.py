@@ -11,12 +11,15 @@ import xxhash
 
 from ingest.core.settings import Partitioning
 from ingest.errors import ConflictError, NotFoundError
-from ingest.storage.base import LakeStore
+from ingest.storage.base import BlobStore, LakeStore
+from ingest.storage.local import LocalStore
+from ingest.table.blob_staging import BlobStaging
 from ingest.table.delta.log import DeltaLog
+from ingest.table.folder_staging import FolderStaging
 from ingest.table.ledger.ledger import Ledger
 from ingest.table.ledger.records import Output
 from ingest.table.partitioning.days import partition_name
-from ingest.table.staging import Staging, open_staging
+from ingest.table.staging import Staging
 from ingest.table.templates import INTERNAL
 
 SMALL_OUTPUT_BYTES = 1 << 20
@@ -38,7 +41,10 @@ class Table:
             name = partition if isinstance(partition, str) else partition_name(partition, partition_by())
             return self.delta.data_path(partition_by(), name, owner, number)
 
-        return open_staging(self.store, f"{self.folder}/staging", owner, placing)
+        root = f"{self.folder}/staging"
+        if self.store.is_local:
+            return FolderStaging(cast(LocalStore, self.store), root, owner, placing)
+        return BlobStaging(cast(BlobStore, self.store), root, owner, placing)
 
     def fetch_small(self, path: str, output: Output) -> bytes | None:
         """A small output in one request. Its digest shows whether it is the one that the ledger means."""

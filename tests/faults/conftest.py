@@ -8,7 +8,7 @@ import pytest
 from ingest.core.threads import io_pool
 from ingest.service.queue.topology import POISON_QUEUE, WORK_QUEUE
 from ingest.storage.queues import open_queue
-from ingest.table.staging import FolderStaging
+from ingest.table.folder_staging import FolderStaging
 from tests.faults.stores import gated
 from tests.faults.world import World
 from tests.support import places

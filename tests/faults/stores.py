@@ -7,7 +7,8 @@ import time
 from functools import wraps
 
 from ingest.errors import ConflictError, NotFoundError
-from ingest.storage import ABSENT, ANYTHING, Entry, LakeStore
+from ingest.storage import ABSENT, ANYTHING, Entry
+from ingest.storage.base import BlobStore, GoneError
 from ingest.storage.local import LocalStore
 from ingest.storage.remote import RemoteStore
 
@@ -74,10 +75,10 @@ def with_gate(store_class, operations):
     return type(f"Gated{store_class.__name__}", (store_class,), members | {"beside": beside, "now": now})
 
 
-class MemoryStore(RemoteStore, LakeStore):
+class MemoryStore(RemoteStore, BlobStore):
     """A flat blob container. `blobs` maps each full name to its bytes, modified time and version."""
 
-    _lock, _versions = threading.RLock(), itertools.count(1)
+    _lock, _versions, _parts = threading.RLock(), itertools.count(1), {}
 
     def __init__(self, blobs, folder):
         super().__init__("az://account/container", folder, 1)
@@ -125,6 +126,23 @@ class MemoryStore(RemoteStore, LakeStore):
             self._blobs[self._name(path)] = blob = bytes(data), time.time(), hex(next(self._versions))
         return blob[2]
 
+    def write_part(self, path, number, data):
+        with self._lock:
+            self._parts.setdefault((id(self._blobs), self._name(path)), {})[number] = data
+
+    def join_parts(self, path, count):
+        with self._lock:
+            parts = self._parts.pop((id(self._blobs), self._name(path)), {})
+            if len(parts) < count:
+                raise GoneError(f"{path} lacks a part.")
+            MemoryStore.write(self, path, b"".join(parts[number] for number in range(count)), expect=ANYTHING)
+
+    def copy(self, source, path, *, expect):
+        with self._lock:
+            if found := self._entry(source):
+                MemoryStore.write(self, path, self._bytes(source, None), expect=expect)
+        return bool(found)
+
     def begin_log(self, path):
         MemoryStore.write(self, path, b"", expect=ANYTHING)
 
@@ -142,6 +160,7 @@ class MemoryStore(RemoteStore, LakeStore):
             if self._entry(path):
                 self._bytes(path, version)
                 del self._blobs[self._name(path)]
+                self._parts.pop((id(self._blobs), self._name(path)), None)
 
     def _copy(self, entry, target, path):
         with self._lock:
@@ -162,7 +181,8 @@ def behind(gate, store):
     kind = type(store)
     if kind not in _GATED:
         local = "list folders stat read open write rename delete prune move append read_log"
-        remote = "list stat _download write delete _copy begin_log append" + " read_log" * (kind is MemoryStore)
+        remote = "list stat _download write write_part join_parts copy delete _copy begin_log append"
+        remote += " read_log" * (kind is MemoryStore)
         _GATED[kind] = with_gate(kind, local if kind is LocalStore else remote)
     store.__class__, store.gate = _GATED[kind], gate
     return store

@@ -151,6 +151,14 @@ def test_with_a_checkpoint_at_every_turn(new_world, name, tiny_ledger, monkeypat
     stall(new_world, SCENARIOS[name], monkeypatch, record_property)
 
 
+@pytest.mark.parametrize("name", SCENARIOS if EVERY_STEP else ["replace_partition", "in place"])
+def test_with_outputs_that_go_up_in_parts(new_world, name, monkeypatch, record_property):
+    monkeypatch.setattr("ingest.table.blob_staging.LARGE_BYTES", 1)
+    monkeypatch.setattr("ingest.table.blob_staging.PENDING_BYTES", 1)
+    sweep(new_world, SCENARIOS[name], lambda: None, 1, monkeypatch, record_property)
+    stall(new_world, SCENARIOS[name], monkeypatch, record_property)
+
+
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_a_worker_that_stalls_until_another_has_taken_over(new_world, name, monkeypatch, record_property):
     stall(new_world, SCENARIOS[name], monkeypatch, record_property)

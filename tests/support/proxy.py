@@ -20,6 +20,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from tests.support.azurite import ACCOUNT, Endpoints, sas_token
+from tests.support.proxy_copying import Copying
 from tests.support.proxy_encryption import Encryption
 from tests.support.proxy_http import Listener, Request, Upstream, certificates, refusal
 from tests.support.proxy_namespace import Namespace
@@ -83,6 +84,7 @@ class Proxy(Endpoints):
         self._upstreams = blobs, queues = Upstream(azurite.blob_port), Upstream(azurite.queue_port)
         blob_service = Encryption(partial(self._to_azurite, blobs), self.scopes)
         self.stored, self.directories = blob_service.stored, set()
+        blob_service = Copying(blob_service, CONTRIBUTOR_TOKEN)
         if hierarchical:
             blob_service = Namespace(blob_service, self.stored, self._signed)
             self.directories = blob_service.directories

@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from ingest.formats import Form
 from ingest.storage.local import LocalStore
 from ingest.streams.loading import concatenation
-from ingest.table import staging as stagings
+from ingest.table import blob_staging
+from ingest.table.folder_staging import FolderStaging
 from ingest.table.partitioning import partitioner
 from ingest.table.partitioning.blocks import sort_rows
+from tests.faults.stores import MemoryStore
 from tests.support.streams import BY_DAY, days
 
 OWNERS = itertools.count()
@@ -23,20 +25,23 @@ BLOCKS = st.lists(st.lists(st.integers(-3, 12) | st.just(3_000_000), min_size=1,
 
 
 @settings(max_examples=120)
-@given(BLOCKS, st.booleans(), st.lists(st.sampled_from([1, 100, 400, 10**6]), min_size=6, max_size=6), st.booleans())
+@given(BLOCKS, st.booleans(), st.lists(st.sampled_from([1, 100, 400, 10**6]), min_size=7, max_size=7), st.booleans())
 def test_rows_arrive_in_order(tmp_path_factory, blocks, is_sorted, sizes, is_packed):
     if is_sorted:
         ordered = iter(sorted(itertools.chain(*blocks)))
         blocks = [[next(ordered) for _ in block] for block in blocks]
-    kind = stagings.BlobStaging if is_packed else stagings.FolderStaging
-    staging = kind(LocalStore(tmp_path_factory.getbasetemp()), "staging", str(next(OWNERS)), placing=None)
+    kind, store = (FolderStaging, LocalStore(tmp_path_factory.getbasetemp()))
+    if is_packed:
+        kind, store = blob_staging.BlobStaging, MemoryStore({}, "lake")
+    staging = kind(store, "staging", str(next(OWNERS)), placing=None)
     staging.begin()
     with pytest.MonkeyPatch.context() as patch:
         names = "MEMORY_BYTES", "ORDERED_BYTES", "ROW_GROUP_BYTES", "_TASK_BYTES", "_SLOT_BYTES"
         for name, size in zip(names, sizes, strict=False):
             patch.setattr(partitioner, name, size)
-        patch.setattr(stagings, "SEGMENT_BYTES", sizes[5] * 10)
-        patch.setattr(stagings, "CACHE_BYTES", 3000)
+        patch.setattr(blob_staging, "PENDING_BYTES", sizes[5] * 10)
+        patch.setattr(blob_staging, "LARGE_BYTES", sizes[6])
+        patch.setattr(blob_staging, "CACHE_BYTES", 3000)
         sink, numbers = partitioner.Partitioner(Form(), pa.schema({"row": pa.int64()}), staging), itertools.count()
         for keys in blocks:
             sink.add(sort_rows(pa.table({"row": [next(numbers) for _ in keys]}), np.array(keys, np.int32)))

@@ -7,7 +7,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from ingest.errors import ConfigError
 from ingest.service.maintaining import maintain
-from ingest.table import drafting, staging
+from ingest.table import blob_staging, drafting
 from ingest.table.delta import publisher
 from tests.support import delta
 from tests.support.delta import DELTA, RESTATING, history, load
@@ -77,7 +77,7 @@ def test_checkpoints_stand_for_the_commits_before_them(local, lake, monkeypatch)
 
 
 @pytest.mark.parametrize("place", ["azure"], indirect=True)
-@pytest.mark.parametrize("limit", [(drafting, "FILE_BYTES"), (staging, "HELD_BYTES")])
+@pytest.mark.parametrize("limit", [(drafting, "FILE_BYTES"), (blob_staging, "HELD_BYTES")])
 def test_rows_go_on_in_another_file_and_still_leave_with_their_source(bench, limit, monkeypatch):
     lake = bench.place.destination_store
     monkeypatch.setattr(*limit, 0)
