@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,21 +11,20 @@ from msgspec.structs import replace
 from ingest.errors import ConflictError, ContentError, NotFoundError
 from ingest.service.files import find_file, record_of
 from ingest.service.opening import require_taken
-from ingest.storage import ABSENT, Entry, Source
+from ingest.service.substituting import Substitution
+from ingest.storage import Entry, Store
 from ingest.storage.digests import digest_of, fingerprint
 from ingest.streams import uploading
 from ingest.streams.changing import reloading
 from ingest.streams.discovery import listing
-from ingest.streams.discovery.deliveries import is_delivery
+from ingest.streams.discovery.readiness import why_waiting
 from ingest.streams.discovery.relocating import locate
-from ingest.streams.discovery.selection import Company
+from ingest.streams.discovery.selection import Found
 from ingest.streams.loading.planning import Job
 from ingest.streams.loading.rehearsing import Rehearsal, rehearse
 from ingest.streams.stream import Stream
 from ingest.table.ledger.records import File
 from ingest.table.ledger.state import State
-
-MAX_REHEARSED_BYTES = 200_000_000  # as its outputs wait in memory
 
 
 class Candidate(NamedTuple):
@@ -38,7 +36,7 @@ class Candidate(NamedTuple):
 class Review(Struct):
     is_replacement: bool  # another file has, or had, this name
     basis: str  # changes whenever either file does, or the loads of this name
-    change: Rehearsal | None  # None for a part of a delivery, and for a file that is too large
+    change: Rehearsal
 
 
 def review(stream: Stream, candidate: Candidate) -> Review:
@@ -53,7 +51,7 @@ def apply(stream: Stream, candidate: Candidate, *, overwrite: bool, accept: bool
     if correction.is_replacement and not overwrite:
         raise ConflictError(f"The stream has another file named {candidate.name}. Ask to replace it.")
     change = correction.review().change
-    if change and change.problem and not (accept and change.can_accept):
+    if change.problem and not (accept and change.can_accept):
         raise ContentError(f"Nothing was changed, as it would fail. {change.problem.removesuffix('.')}")
     correction.carry_out(accept=accept)
 
@@ -65,59 +63,65 @@ class _Correction:
         if self._options is not None:
             reloading.check_overrides(stream, self._options)
         stream.refresh_for_loading()
-        self._store, self._entry = find_file(stream, self._raw or self._name, raw=self._raw is not None)
+        self._holder, entry = find_file(stream, self._raw or self._name, raw=self._raw is not None)
         self._whole = stream.intake.whole_name(self._name)
-        self._present = None if is_delivery(self._name) else stream.source.stat(self._name)
-        file = record_of(stream, self._whole)
-        self._load = load = file.load if file else None
-        self._digest = digest_of(self._store, self._entry) if self._raw else None
-        self._is_there = bool(self._present and self._is_like(self._present))
-        self._is_reread = not self._raw or bool(load and load.digest == self._digest)
-        self.is_replacement = bool(self._raw and not self._is_there and (self._present or (load and not load.unloaded)))
-        self.basis = fingerprint(self._entry.version, self._present and self._present.version, load and load.id)
+        self._file = file = record_of(stream, self._whole)
+        load = file.load if file else None
+        self._new = new = Substitution(stream, self._name, file, self._holder, entry) if self._raw else None
+        self._is_reread = new is None or bool(load and load.digest == new.digest)
+        self.is_replacement = bool(new and new.is_replacement)
+        self._stored = self._find_stored() if self._is_reread and not (new and new.version) else None
+        version = self._stored[1].entry.version if self._stored else new and new.version
+        self.basis = fingerprint(entry.version, version, load and load.id)
 
-    def _is_like(self, entry: Entry) -> bool:
-        return (
-            bool(self._raw) and entry.size == self._entry.size and digest_of(self._stream.source, entry) == self._digest
-        )
+    def _find_stored(self) -> tuple[Store, Found] | None:
+        """In the source, or where `after` has moved it."""
+        stream, load = self._stream, self._file and self._file.load
+        listed = ((stream.source, found) for found in listing.look_up(stream, [self._name]) if not found.is_remnant)
+        return next(listed, None) or (locate(stream, self._whole, load) if load else None)
 
     def review(self) -> Review:
-        stream, change = self._stream, None
-        match = stream.matcher.match(self._name)
-        if match and not stream.intake.takes_folders and self._entry.size <= MAX_REHEARSED_BYTES:
-            with stream.ledger.view() as state:
-                key = stream.intake.key(state, self._name)
-            entry = self._entry._replace(modified=time.time()) if self._raw else self._entry
-            company = next((found.company for found in listing.look_up(stream, [self._name])), Company())
-            store: Source = self._store  # type: ignore[assignment]  # it is only read
-            change = rehearse(stream, Job(key, self._name, entry, match, store, company=company), self._prepare)
+        stream, new = self._stream, self._new
+        if self._stored:
+            holder, found = self._stored
+            waits = why_waiting(self._file, found.entry.version, found.company)
+        elif new:
+            holder, found, waits = stream.source if new.is_in_place else self._holder, new.found(), new.why_it_waits()
+        else:
+            raise NotFoundError(f"Stream {stream.name!r} has no file {self._name}.")
+        with stream.ledger.view() as state:
+            key = stream.intake.key(state, self._whole)
+        job = Job(key, self._whole, found.entry, found.match, stream.source, company=found.company)
+        change = rehearse(stream, job, holder, self._prepare)
+        if waits:
+            change.notices.append(f"It will not load yet. {waits}")
+        if new and new.lost and not change.problem:
+            change.can_accept, change.problem = (
+                True,
+                f"The delivery's other parts, such as {new.lost[0]}, are no longer there, so this one would stand for "
+                "it all. To keep their rows, unload the delivery and upload all of its parts again.",
+            )
         return Review(self.is_replacement, self.basis, change)
 
     def _prepare(self, state: State) -> None:
-        if self._is_reread:
+        if self._is_reread or not self._new:
             return reloading.make_pending(self._stream, state, [self._whole], self._options)
         self._stream.fit.adopt(state)
         file = state.files.get(key := self._stream.intake.key(state, self._whole)) or File(self._whole)
         overrides = file.overrides if self._options is None else dict(self._options)
-        correction = (self._digest or "", self._load.id) if self._load else None
+        correction = (self._new.digest, self._new.corrects.id) if self._new.corrects else None
         return state.files.put(key, replace(file, overrides=overrides, correction=correction, context=None, deaths=0))
 
     def carry_out(self, *, accept: bool) -> None:
         stream = self._stream
         stream.fit.prove_encryption()
         stream.ledger.commit(self._prepare)  # first, as the file's arrival may start a load
-        is_moved = self._is_reread and not self._present and self._load and locate(stream, self._whole, self._load)
-        if self._raw and not (self._is_there or is_moved):
-            with self._store.open(self._entry) as data:
-                try:
-                    stream.source.write(self._name, data, expect=self._present.version if self._present else ABSENT)
-                except ConflictError:
-                    if not ((there := stream.source.stat(self._name)) and self._is_like(there)):
-                        raise ConflictError(f"{self._name} has just changed. Reload the page.") from None
+        if self._new and not self._stored:
+            self._new.carry_out()
         if accept:
             reloading.accept_files(stream, [self._whole], listing.look_up(stream, [self._name]))
         if self._raw and self._raw.startswith(uploading.FOR_REVIEW):
-            stream.table.store.delete(self._entry.path)
+            stream.table.store.delete(uploading.raw_path(stream, self._raw))
 
 
 def remove(stream: Stream, name: str, *, raw: bool = False) -> None:

@@ -228,7 +228,7 @@ def list_prospects(stream: Stream, body: Names) -> list[Prospect]:
 
 @route("POST", "/streams/<stream>/review")
 def review(stream: Stream, body: ReviewRequest) -> Review:
-    """Say which rows loading one file would add and replace, or why it would fail, and write nothing."""
+    """Say which rows loading one file would add and replace, or why it would fail, and change nothing."""
     return correcting.review(stream, body.candidate)
 
 

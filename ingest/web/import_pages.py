@@ -126,19 +126,18 @@ def preview(stream: Stream) -> str:
     """The live part of the options page."""
     body = read_body(LivePreview)
     name, result, review, problem, lines = inside_name(body.name), None, None, None, []
-    wanted = api.ReviewRequest(name=body.target or name, raw=name if body.raw else None, options=body.options)
+    options = body.options if stream.form else None
+    wanted = api.ReviewRequest(name=body.target or name, raw=name if body.raw else None, options=options)
     try:
-        result = preview_in(stream, name, body.options, raw=body.raw)
-        problem = result.problem
-        if not stream.intake.why_not(wanted.name):
+        is_taken = not stream.intake.why_not(wanted.name)
+        if stream.form or not is_taken:  # files that are copied as they are have a review, and no preview
+            result = preview_in(stream, name, body.options, raw=body.raw, is_reviewed=is_taken)
+            problem = result.problem
+        if is_taken:
             review = api.review(stream, wanted)
-            problem = review.change.problem if review.change else problem
+            problem = review.change.problem
     except IngestError as error:
         problem = secrets.redact(str(error))
-    if result is None and stream.form is None:  # files that are copied as they are have a review, and no preview
-        with suppress(IngestError):
-            review = api.review(stream, api.ReviewRequest(name=wanted.name, raw=wanted.raw))
-            problem = review.change.problem if review.change else None
     with suppress(IngestError):
         lines = first_lines(stream, name, raw=body.raw)
     shown = {"preview": result, "review": review, "problem": problem, "lines": lines, "raw": body.raw}

@@ -10,6 +10,7 @@ import pytest
 from azure.storage.queue import QueueClient
 
 from ingest.service.queue.topology import HOST_CONNECTION, WORK_QUEUE
+from ingest.service.views.status import change_token
 from ingest.storage.queues import open_queue
 from ingest.streams.config import load_config
 from ingest.web import console as consoles
@@ -59,6 +60,10 @@ class Visitor:
         while (run := self.client.get(started.location).json)["state"] in ("queued", "running"):
             time.sleep(0.01)
         return run
+
+    def token(self):
+        """It changes with each entry in the ledger."""
+        return change_token(self.console.stream("data"))
 
     def states(self, **query):
         return {row["name"]: row["state"] for row in self.get("/files", **query).json}

@@ -26,7 +26,7 @@ def test_a_raw_correction_that_drops_a_day_is_shown_and_then_accepted(bench, sit
     page.locator("[name=send]").click()
     click(page, "a.csv")
     shows(page, "held back", "#verdict")
-    expect(page.get_by_role("row", name="2026-03-01 left empty 1 0")).to_be_visible()
+    expect(page.get_by_role("row", name="2026-03-01 left empty 1 1 0 0")).to_be_visible()
     expect(page.locator("#verdict .config").first).to_contain_text('destination.mode = "replace_partition"')
     assert "--accept" not in page.inner_text("main")
     assert source_text(bench, "a.csv") == original

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
+from ingest.service.files import record_of
 from ingest.service.views.browsing import FileRow
 from ingest.service.views.explain import saved_options
+from ingest.streams.discovery.deliveries import folder_of
 from ingest.streams.discovery.names import original_name
 from ingest.streams.stream import Stream
 
@@ -54,10 +56,12 @@ def _prospect(stream: Stream, name: str, namesakes: list[FileRow]) -> Prospect:
     rivals = sorted(filter(is_rival, namesakes), key=lambda row: row.name != name)[:_SHOWN_RIVALS]
     if stream.intake.takes_folders and not refusal:
         is_there = stream.source.stat(name) is not None
-        effect = (
-            f"It {'is' if is_there else 'becomes'} a part of {stream.intake.whole_name(name)}, which loads as a whole."
-        )
-        return Prospect(name, effect, is_in_source=is_there, rivals=[name] * is_there)
+        file = record_of(stream, whole := stream.intake.whole_name(name))
+        members = file.load.members if file and file.load and not file.load.unloaded else ()
+        was_there = any(folder_of(whole) + member.name == name for member in members)
+        verb = "is" if is_there else "was" if was_there else "becomes"
+        effect = f"A file of this name {verb} a part of {whole}, which loads as a whole."
+        return Prospect(name, effect, is_in_source=is_there, rivals=[name] * (is_there or was_there))
     result = Prospect(name, refusal or "", bool(refusal), rivals=[row.name for row in rivals])
     if refusal:
         return result

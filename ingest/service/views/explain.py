@@ -51,6 +51,7 @@ class LoadView(Struct):
     copy_of: str | None
     outputs: list[OutputView]
     parts: tuple[Part, ...]
+    files: list[str]  # of a delivery
     notices: tuple[str, ...]
     skipped: list[SetAside]
     rejected: list[SetAside]
@@ -147,6 +148,7 @@ def load_view(stream: Stream, load: Load) -> LoadView:
         copy_of=load.copy_of,
         outputs=outputs,
         parts=load.parts,
+        files=[member.name for member in load.members],
         notices=load.notices,
         skipped=first_rows(SKIPPED) or list(load.skipped),
         rejected=first_rows(REJECTS),

@@ -130,11 +130,18 @@ def preview_alone(location: str, keys: Mapping[str, Any], rows: int = 20) -> Pre
 
 
 def preview_in(
-    stream: Stream, name: str, overrides: Mapping[str, object] | None = None, *, raw: bool = False, rows: int = 20
+    stream: Stream,
+    name: str,
+    overrides: Mapping[str, object] | None = None,
+    *,
+    raw: bool = False,
+    rows: int = 20,
+    is_reviewed: bool = False,
 ) -> Preview:
     """Preview a file in a stream's source against the stream's columns. One kept raw is shown untransformed.
 
-    `overrides` stand in for the `parse.` keys that were saved for it.
+    `overrides` stand in for the `parse.` keys that were saved for it. If it `is_reviewed`, a raw file is not read a
+    second time to see whether it would fail.
     """
     store, entry = find_file(stream, name, raw=raw)
     with stream.ledger.view() as state:
@@ -158,6 +165,8 @@ def preview_in(
     private = {name: replace(rule, required=False) for name, rule in settings.columns.items() if rule.drop or rule.hash}
     undated = replace(settings.destination, date_column=None)
     result = read(replace(settings, columns=private, transform=None, destination=undated), Schema())
+    if is_reviewed:
+        return result
     try:
         read(settings, known)
     except ContentError as error:

@@ -27,11 +27,13 @@ from ingest.streams.loading.attempts import Attempt, Empty, FileRead, Paused, St
 from ingest.streams.loading.batch_reading import BatchReader, Fetched, prefetched
 from ingest.streams.loading.delivery_progress import Receipt, SavedWork
 from ingest.streams.loading.planning import Job
+from ingest.streams.reports import Progress
 from ingest.streams.stream import Stream
 from ingest.table.claims import Claim
 from ingest.table.ledger.records import File, LoadedPart
 from ingest.table.partitioning.days import day_number
 from ingest.table.sealed_drafts import SealedDraft
+from ingest.table.staging import Staging
 
 GROUP_BYTES = 32 << 20
 SAVE_SECONDS = 10.0
@@ -53,11 +55,19 @@ class _GroupedReading(Reading):
         return replace(self.schema, memory=memory, matched=tuple(sorted({*self.schema.matched, *current.matched})))
 
 
-class DeliveryReader(BatchReader):
-    def __init__(self, stream: Stream, claim: Claim, schema: Schema, run: RunContext) -> None:
-        super().__init__(stream, claim.staging, schema, run.progress)
-        self._claim, self._digests = claim, dict[str, str]()
-        self._pause_at = time.monotonic() + PAUSE_SECONDS if run.unattended else float("inf")
+class PartsReader(BatchReader):
+    """Reads the parts that it is given, and keeps nothing for a later run."""
+
+    def __init__(self, stream: Stream, staging: Staging, schema: Schema, progress: Progress) -> None:
+        super().__init__(stream, staging, schema, progress)
+        self._digests: dict[str, str] = {}
+        self._pause_at = float("inf")
+
+    def _is_as_listed(self, job: Job) -> bool:
+        return True
+
+    def _saved_work(self, job: Job) -> SavedWork | None:
+        return None
 
     def fetch(self, jobs: Iterable[Job]) -> Generator[Fetched]:
         yield from ((job, None) for job in jobs)
@@ -79,10 +89,6 @@ class DeliveryReader(BatchReader):
         )
         attempt.digest = self._digest(parts)
         return attempt
-
-    def _is_as_listed(self, job: Job) -> bool:
-        """A part may have come since, or the listing may have been made while `after` was taking the parts."""
-        return [found.entry.version for found in listing.look_up(self.stream, [job.name])] == [job.entry.version]
 
     def _digest(self, parts: Sequence[DeliveryPart]) -> str:
         return joined_digest({part.name: self._digests[part.name] for part in parts})
@@ -140,8 +146,8 @@ class DeliveryReader(BatchReader):
 
     def _read_apart(self, job: Job, file: File | None, groups: list[tuple[list[DeliveryPart], int]]) -> Attempt:
         """Each group is read against the columns that those before it brought, and again if later ones change them."""
-        known, work = self.schema, SavedWork(self.stream, self._claim, job)
-        history = work.resume(known)
+        known, work = self.schema, self._saved_work(job)
+        history = work.resume(known) if work else []
         receipts, saved, saved_at = {one.first_part: one for one in history}, len(history), time.monotonic()
         self.schema = history[-1].schema if history else known
         for one in history:
@@ -160,7 +166,7 @@ class DeliveryReader(BatchReader):
                 receipts[parts[0].name] = history[-1]
                 now = time.monotonic()
                 must_stop = bool(due) and (self.progress.should_stop() or now >= self._pause_at)
-                if must_stop or now >= saved_at + SAVE_SECONDS:
+                if work and (must_stop or now >= saved_at + SAVE_SECONDS):
                     work.save(history[saved:])
                     saved, saved_at = len(history), time.monotonic()
                 if must_stop:
@@ -248,3 +254,18 @@ class DeliveryReader(BatchReader):
         whole = self.staging.draft()
         whole.files = [file for piece in pieces for file in piece.draft.files]
         return Staged(whole, sum(piece.rows for piece in pieces), () if whole.files else tuple(pieces))
+
+
+class DeliveryReader(PartsReader):
+    def __init__(self, stream: Stream, claim: Claim, schema: Schema, run: RunContext) -> None:
+        super().__init__(stream, claim.staging, schema, run.progress)
+        self._claim = claim
+        if run.unattended:
+            self._pause_at = time.monotonic() + PAUSE_SECONDS
+
+    def _is_as_listed(self, job: Job) -> bool:
+        """A part may have come since, or the listing may have been made while `after` was taking the parts."""
+        return [found.entry.version for found in listing.look_up(self.stream, [job.name])] == [job.entry.version]
+
+    def _saved_work(self, job: Job) -> SavedWork:
+        return SavedWork(self.stream, self._claim, job)

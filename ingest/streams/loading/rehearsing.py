@@ -1,23 +1,33 @@
-"""Goes through a file's load, guards and checks included, and says what it would change. It writes nothing."""
+"""Goes through a load, guards and checks included, and says what it would change. The table stays as it is."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ingest.streams.loading.attempts import Attempt, Stale
-from ingest.streams.loading.batch_reading import BatchReader
+from ingest.errors import ConflictError, ContentError, NotFoundError, StorageError
+from ingest.schema.model import Schema
+from ingest.storage import Store
+from ingest.streams.discovery.readiness import why_refused
+from ingest.streams.discovery.selection import DeliveryPart
+from ingest.streams.loading.attempts import FileRead, Stale
+from ingest.streams.loading.batch_reading import BatchReader, Fetched
+from ingest.streams.loading.delivery_reading import PartsReader
 from ingest.streams.loading.planning import Job
 from ingest.streams.loading.recording import Basis, Recorder
+from ingest.streams.loading.scratch import Scratch
 from ingest.streams.reports import Progress
 from ingest.streams.stream import Stream
 from ingest.table.edit import Edit
-from ingest.table.ledger.records import ClaimRecord, Extent, File
+from ingest.table.ledger.records import File, Load, Output
 from ingest.table.ledger.state import State
-from ingest.table.staging import Draft, Staging
+
+if TYPE_CHECKING:
+    from ingest.streams.loading.forecasting import MergeForecast
 
 _CHANGING = "It, or the table, changed while it was read. Try again."
 
@@ -25,6 +35,8 @@ _CHANGING = "It, or the table, changed while it was read. Try again."
 class PartitionChange(Struct):
     partition: str
     before: int
+    removed: int
+    added: int
     after: int
 
 
@@ -34,98 +46,146 @@ class Rehearsal(Struct):
     rows_added: int = 0
     rows_replaced: int = 0
     replaced: dict[str, int] = field(default_factory=dict)  # rows, by the file that they are from
-    partitions: list[PartitionChange] = field(default_factory=list)  # those that would lose rows first
+    partitions: list[PartitionChange] = field(default_factory=list)  # those that would shrink first
     notices: list[str] = field(default_factory=list)
 
 
-def rehearse(stream: Stream, job: Job, prepare: Callable[[State], None]) -> Rehearsal:
-    """`prepare` is the transaction that will come before the load."""
+def rehearse(stream: Stream, job: Job, holder: Store, prepare: Callable[[State], None]) -> Rehearsal:
+    """`holder` has the bytes of a single file for now. `prepare` is the transaction that will come before the load."""
+    scratch = Scratch(stream)
+    try:
+        rehearser = _Rehearser(stream, job, holder, prepare, scratch)
+        refused = rehearser.outcome(accept=False)
+        if refused.problem and not (accepted := rehearser.outcome(accept=True)).problem:
+            return replace(accepted, problem=refused.problem, can_accept=True)
+        return refused
+    except (ConflictError, NotFoundError):
+        return Rehearsal(_CHANGING)
+    finally:
+        scratch.clear()
 
-    def begin(state: State) -> tuple[Basis, File | None]:
-        prepare(state)
-        return Basis(state.facts.epoch, state.known, has_widened=True), state.files.get(job.key)
 
-    with stream.ledger.view() as state:
-        basis, file = state.propose(begin)[0]
-    stream.config.make_importable()
-    reader = _RehearsalReader(stream, _MemoryStaging(stream), basis.known, Progress())
-    reader.file = file
-    [attempt] = reader.extract([job])
+class _Rehearser:
+    """Reads once, and then tries the ledger's transaction as often as it is asked to."""
 
-    def outcome(*, accept: bool) -> Rehearsal:
-        def decide(state: State) -> Rehearsal:
+    def __init__(
+        self, stream: Stream, job: Job, holder: Store, prepare: Callable[[State], None], scratch: Scratch
+    ) -> None:
+        def begin(state: State) -> tuple[Basis, File | None]:
             prepare(state)
-            if accept:
-                state.files.put(job.key, replace(state.files[job.key], accepted=job.entry.version))
-            return _recorded(stream, state, attempt, basis)
+            return Basis(state.facts.epoch, state.known, state.facts.erasures, True), state.files.get(job.key)
 
+        self._stream, self._job, self._prepare, self._scratch = stream, job, prepare, scratch
         with stream.ledger.view() as state:
-            return state.propose(decide)[0]
+            self._basis, file = state.propose(begin)[0]
+        stream.config.make_importable()
+        kind = _PartsRehearsal if job.company.parts else _FileRehearsal
+        [self._attempt] = kind(stream, scratch, self._basis.known, file, holder).extract([job])
+        scratch.seal(self._attempt.drafts if isinstance(self._attempt, FileRead) else ())
 
-    refused = outcome(accept=False)
-    if refused.problem and not (accepted := outcome(accept=True)).problem:
-        return replace(accepted, problem=refused.problem, can_accept=True)
-    return refused
+    def outcome(self, *, accept: bool) -> Rehearsal:
+        def entered(state: State) -> tuple[Rehearsal, list[_Rows] | MergeForecast | None]:
+            result, load = self._record(state, accept)
+            if load is None:
+                return result, None
+            if self._stream.mode == "upsert":
+                from ingest.streams.loading.forecasting import MergeForecast
+
+                return result, MergeForecast(self._stream.table, self._scratch, state)
+            return result, [_Rows(one.partition, one.rows, one.rows_of(load.id)) for one in _in_table(state)]
+
+        with self._stream.ledger.view() as state:
+            before = _in_table(state)
+            result, after = state.propose(entered)[0]
+        if after is not None and not isinstance(after, list):
+            result, after = self._merged(after, before, accept)
+        return result if after is None else replace(result, partitions=_changes(before, after))
+
+    def _merged(self, merge: MergeForecast, before: list[Output], accept: bool) -> tuple[Rehearsal, list[_Rows] | None]:
+        """The rows of an upsert table meet only after the load."""
+
+        def counted(state: State) -> Rehearsal:
+            result, load = self._record(state, accept)
+            if load is None:
+                return result
+            merge.moves.count(state)
+            load = state.load(load.id)[1]
+            return replace(result, rows_replaced=result.rows_replaced + load.rows_ousted, replaced=dict(load.replaced))
+
+        try:
+            merge.decide()
+        except ContentError as error:
+            return Rehearsal(str(error)), None
+        with self._stream.ledger.view() as state:
+            if _in_table(state) != before:
+                return Rehearsal(_CHANGING), None
+            result = state.propose(counted)[0]
+        own = self._scratch.files
+        after = [_Rows(output.partition, rows, rows * (path in own)) for path, output, rows in merge.rows_in_table()]
+        if out := result.rows_added - sum(one.new for one in after):
+            result.notices.append(f"{out:,} of its rows stay out: each deletes its key, or another row is newer.")
+        return result, after
+
+    def _record(self, state: State, accept: bool) -> tuple[Rehearsal, Load | None]:
+        stream, job = self._stream, self._job
+        self._prepare(state)
+        if accept:
+            state.files.put(job.key, replace(state.files[job.key], accepted=job.entry.version))
+        if reason := why_refused(stream, state, state.files[job.key], job.found):
+            return Rehearsal(reason), None
+        recorder = Recorder(stream, Edit(state, ""), "", self._basis)
+        report = None if isinstance(self._attempt, Stale) else recorder.record(self._attempt)
+        if report is None or report.error:
+            return Rehearsal(report.error if report else _CHANGING), None
+        load = state.files[job.key].load if report.status == "loaded" else None
+        replaced = dict(load.replaced) if load and report.rows_replaced else {}
+        counts = report.rows_written, report.rows_replaced
+        return Rehearsal(None, False, *counts, replaced, notices=list(map(str, report.notices))), load
 
 
-def _recorded(stream: Stream, state: State, attempt: Attempt, basis: Basis) -> Rehearsal:
-    before = _rows_by_partition(state)
-    report = None if isinstance(attempt, Stale) else Recorder(stream, Edit(state, ""), "", basis).record(attempt)
-    if report is None or report.error:
-        return Rehearsal(report.error if report else _CHANGING)
-    result = Rehearsal(None, False, report.rows_written, report.rows_replaced, notices=list(map(str, report.notices)))
-    if report.rows_replaced and (load := state.files[attempt.job.key].load):
-        result.replaced = dict(load.replaced)
-    if stream.mode == "upsert":  # whose rows meet only after the load
-        result.notices.append("Rows whose key the table has replace that key's row, unless it is newer.")
-        return result
-    after = _rows_by_partition(state)
-    changes = (PartitionChange(at, before[at], after[at]) for at in before | after if before[at] != after[at])
-    result.partitions = sorted(changes, key=lambda one: (one.after > one.before, one.partition))
-    return result
+class _Rows(NamedTuple):
+    """Those of one output that the table would have."""
+
+    partition: str
+    total: int
+    new: int
 
 
-def _rows_by_partition(state: State) -> Counter[str]:
-    rows = Counter[str]()
-    for output in state.outputs.values():
-        if output.is_in_table:
-            rows[output.partition] += output.rows
-    return rows
+def _in_table(state: State) -> list[Output]:
+    return [output for output in state.outputs.values() if output.is_in_table]
 
 
-class _RehearsalReader(BatchReader):
-    file: File | None = None  # as the ledger will have it
+def _changes(outputs: list[Output], afterwards: Iterable[_Rows]) -> list[PartitionChange]:
+    before, new, after = Counter[str](), Counter[str](), Counter[str]()
+    for output in outputs:
+        before[output.partition] += output.rows
+    for rows in afterwards:
+        new[rows.partition] += rows.new
+        after[rows.partition] += rows.total
+    added = new | (after - before)  # rows that a replaced version had beaten come back
+    changes = (
+        PartitionChange(at, before[at], before[at] + added[at] - after[at], added[at], after[at])
+        for at in before | after
+    )
+    touched = (one for one in changes if one.removed or one.added)
+    return sorted(touched, key=lambda one: (one.after >= one.before, one.partition))
+
+
+class _FileRehearsal(BatchReader):
+    def __init__(self, stream: Stream, scratch: Scratch, known: Schema, file: File | None, holder: Store) -> None:
+        """`file` is as the ledger will have it."""
+        super().__init__(stream, scratch, known, Progress())
+        self._record, self._holder = file, holder
+
+    def fetch(self, jobs: Iterable[Job]) -> Generator[Fetched]:
+        yield from ((job, None) for job in jobs)
+
+    def open(self, wanted: Job | DeliveryPart, data: bytes | StorageError | None) -> BinaryIO:
+        return self._holder.open(wanted.entry) if isinstance(wanted, Job) else super().open(wanted, data)
 
     def _file(self, job: Job) -> File | None:
-        return self.file
+        return self._record
 
 
-class _MemoryStaging(Staging):
-    def __init__(self, stream: Stream) -> None:
-        super().__init__(stream.table.store, "", "", lambda partition, number: f"rehearsal/{number}")
-        self._bytes: dict[str, bytearray] = {}
-
-    def keep(self, draft: Draft, data: bytes | memoryview) -> None:
-        self._bytes.setdefault(str(draft.number), bytearray()).extend(data)
-        draft.extents[:] = [Extent(str(draft.number), 0, draft.size)]
-
-    def read(self, path: str, start: int, length: int) -> bytes:
-        return bytes(memoryview(self._bytes[path])[start : start + length])
-
-    def discard(self, draft: Draft) -> None:
-        self._bytes.pop(str(draft.number), None)
-
-    def seal(self, drafts: Iterable[Draft]) -> None:
-        """Their extents are always complete."""
-
-    def publish(self, extents: Sequence[Extent], path: str, expect: str) -> None:
-        raise AssertionError("A rehearsal commits nothing.")
-
-    def clear(self) -> None:
-        self._bytes.clear()
-
-    def owners(self) -> set[str]:
-        return set()
-
-    def is_alive(self, claim: ClaimRecord | None) -> bool:
-        return False
+class _PartsRehearsal(_FileRehearsal, PartsReader):
+    pass

@@ -31,6 +31,7 @@ let timer;
 let isReading = false;
 
 function options() {
+  if (form.hidden) return null;
   const filled = [...form.querySelectorAll("[data-kind]")].filter((field) => field.value !== "");
   return Object.fromEntries(filled.map(({ name, value, dataset }) => [name, (readers[dataset.kind] ?? String)(value)]));
 }

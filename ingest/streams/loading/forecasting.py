@@ -1,0 +1,56 @@
+"""Works out what merging a rehearsed load would do to an upsert table, and rewrites nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from ingest.streams.loading.scratch import Scratch
+from ingest.table.claims import Claim
+from ingest.table.ledger.records import Output
+from ingest.table.ledger.state import State
+from ingest.table.table import Table
+from ingest.table.upsert.candidates import Candidates
+from ingest.table.upsert.merging import Merge
+from ingest.table.upsert.moves import PLACES, Moves
+from ingest.table.upsert.ranking import Buckets
+from ingest.table.upsert.rule import rule_of
+
+
+class _RehearsedTable(Table):
+    """A table, with the files that a rehearsal would add."""
+
+    def __init__(self, table: Table, scratch: Scratch) -> None:
+        vars(self).update(vars(table))
+        self._scratch = scratch
+
+    def fetch_small(self, path: str, output: Output) -> bytes | None:
+        return None if path in self._scratch.files else super().fetch_small(path, output)
+
+    def open_output(self, path: str, output: Output) -> BinaryIO:
+        file = self._scratch.files.get(path)
+        return self._scratch.open(file.extents) if file else super().open_output(path, output)
+
+
+class MergeForecast(Merge):
+    """Of the table as a transaction has it. `decide` reads the keys, and so comes after that has been undone."""
+
+    def __init__(self, table: Table, scratch: Scratch, state: State) -> None:
+        super().__init__(_RehearsedTable(table, scratch), Claim(table), state)
+        self._scratch, self.moves = scratch, Moves(list(self.outputs.values()), self._loads)
+
+    def decide(self) -> None:
+        rule = rule_of(self._facts.layout, self._schemas[self._facts.revision])
+        candidates = Candidates(self._table, rule, self._schemas, self._facts.revision)
+        buckets = Buckets(self._scratch, len(rule.key))
+        self._gather(candidates, buckets)
+        for rows in buckets.parts():
+            self.moves.decide(rows, candidates.key, candidates.merits)
+
+    def rows_in_table(self) -> Iterator[tuple[str, Output, int]]:
+        """Each output, with the number of its rows that readers would see."""
+        for number, (path, output) in enumerate(self.outputs.items()):
+            if self.moves.has_any(number):
+                yield path, output, int((self.moves.places(number) == PLACES.index("")).sum())
+            else:
+                yield path, output, output.rows * output.is_in_table
