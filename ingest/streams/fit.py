@@ -21,6 +21,7 @@ from ingest.table.ledger.state import State
 from ingest.table.table import Table
 from ingest.table.templates import Templates
 from ingest.table.upsert import rule as upsert_rule
+from ingest.table.upsert.schemes import key_mark_of, tombstones_of
 
 READER_VERSION = 2  # raise it when files that used to fail may now load
 
@@ -75,6 +76,7 @@ class Fit:
         """How the config has come to differ from the data in the lake."""
         changed = [f"`{key}`" for key in self.changed_keys(state)]
         changed += ["an unfinished conversion"] if state.facts.conversion else []
+        changed += ["`destination.hash_key`, by which it knows expired keys"] * bool(self.foreign_tombstones(state))
         in_text = (name for name in self.changed_fields(state) if text_around(state.known, name))
         changed += [f"whether or how {name} is hidden, which may lie in stored JSON text" for name in in_text]
         return changed + declared_conflicts(state.known, self._settings)
@@ -86,6 +88,7 @@ class Fit:
             raise ConfigError(f"Stream {self._name!r} is stopped until `ingest convert {self._name}` has finished.")
         if (changed := self.conversions(state)) and state.outputs:
             needs_sources = upsert_rule.needs_sources(state.facts.layout, self.layout, state.known)
+            needs_sources += self.foreign_tombstones(state)
             stored = "" if needs_sources else f"from its stored rows with `ingest convert {self._name}`, or "
             raise ConfigError(
                 f"Stream {self._name!r} is stopped, as it holds data and its config has changed: {'; '.join(changed)}. "
@@ -136,6 +139,26 @@ class Fit:
                     f"Stream {self._name!r} is stopped: it knows erased rows by {erased.names[0]!r}, which is now "
                     "dropped. Hash the column instead."
                 )
+            if any(map(self.only_orders, erased.names)):
+                raise ConfigError(
+                    f"Stream {self._name!r} is stopped: values were erased from {erased.names[0]!r}, so it cannot be "
+                    "`destination.order_by`, which is kept of every erased row."
+                )
+
+    def is_key(self, name: str) -> bool:
+        return meaning(name) in map(meaning, self._settings.primary_key)
+
+    def only_orders(self, name: str) -> bool:
+        """Whether this column is `destination.order_by`, and no part of the key."""
+        order_by = self._settings.destination.order_by
+        return bool(order_by and meaning(name) == meaning(order_by) and not self.is_key(name))
+
+    def foreign_tombstones(self, state: State) -> list[str]:
+        """The paths of those that were made under another `destination.hash_key`."""
+        key = self._settings.destination.hash_key
+        if state.facts.tombstone_key in (own := ("", key_mark(key) if key else "")):
+            return []
+        return [path for path, output in tombstones_of(state).items() if key_mark_of(output.partition) not in own]
 
     def drops(self, name: str) -> bool:
         """Whether the config drops this column or field, or an object that it lies in."""

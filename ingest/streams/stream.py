@@ -23,6 +23,7 @@ from ingest.table.delta.publisher import require_own_log
 from ingest.table.ledger.records import File
 from ingest.table.table import Table
 from ingest.table.templates import Templates
+from ingest.table.upsert.lending import lent_to
 
 
 @lru_cache(maxsize=64)
@@ -39,6 +40,7 @@ class Stream:
         self.source = source or open_source(settings.source)
         self.table = table or _shared_table(open_lake(destination).identity, settings.table_name, destination)
         self.ledger = self.table.ledger
+        lent_to(self.table).hash_keys.update(filter(None, [destination.hash_key]))
         self.matcher, self.templates = Matcher(settings), Templates(settings)
         self.dating = Dating(settings, self.matcher)
         self.intake = Intake(config, settings, self.source, self.matcher, self.table.store.identity)

@@ -113,7 +113,9 @@ def _runs(shares: Numbers) -> Iterable[tuple[int, int]]:
 
 
 @dataclass
-class _Rewritten:
+class Rewritten:
+    """An output that is being written, and whose rows it has so far."""
+
     draft: Draft
     encoder: Encoder | None
     gathered: list[pa.Table] = field(default_factory=list)
@@ -149,7 +151,7 @@ class Rewrite:
 
     def __init__(self, table: Table, staging: Staging, inputs: Mapping[str, Output]) -> None:
         self._table, self._staging, self._inputs = table, staging, inputs
-        self._outputs: dict[TargetOutput, _Rewritten] = {}
+        self._outputs: dict[TargetOutput, Rewritten] = {}
         self._copies: dict[str, tuple[str, Output, Draft]] = {}
         self.reading = ""  # the input that it has come to
 
@@ -298,10 +300,10 @@ class Rewrite:
     def _columns(self, schema: Schema, lineage: bool) -> pa.Schema:
         return stored_schema(schema, lineage)
 
-    def _open(self, target: TargetOutput, schema: Schema) -> _Rewritten:
+    def _open(self, target: TargetOutput, schema: Schema) -> Rewritten:
         if target not in self._outputs:
             columns = self._columns(schema, target.lineage)
-            self._outputs[target] = _Rewritten(*open_draft(self._staging, target.form, columns, target.partition))
+            self._outputs[target] = Rewritten(*open_draft(self._staging, target.form, columns, target.partition))
         return self._outputs[target]
 
     def _flush(self) -> None:

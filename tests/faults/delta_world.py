@@ -11,7 +11,7 @@ from deltalake import DeltaTable
 from ingest.service.maintaining import maintain
 from ingest.streams.changing import maintenance
 from ingest.table.delta import compaction, publisher
-from ingest.table.ledger.records import DELETIONS, SET_ASIDE, SUPERSEDED
+from ingest.table.ledger.records import DELETIONS, SET_ASIDE, SUPERSEDED, TOMBSTONES
 from tests.faults.world import STAGING, World
 from tests.support import delta
 
@@ -87,7 +87,7 @@ class DeltaWorld(World):
 
     def has_orphans(self):
         with self._state() as state:
-            kinds = (*SET_ASIDE, SUPERSEDED, DELETIONS)
+            kinds = (*SET_ASIDE, SUPERSEDED, DELETIONS, TOMBSTONES)
             stored = {entry.path for kind in kinds for entry in self.lake.list(f"_ingest/data/{kind}/")}
             stored, known = {*stored, *delta.data_files(self.lake)}, {*state.outputs, *state.delta_files}
             assert stored >= known

@@ -15,6 +15,8 @@ from msgspec.structs import replace
 from ingest.core.notices import Notice
 from ingest.errors import ConfigError, ContentError
 from ingest.formats import open_encoder
+from ingest.schema.buffers import single
+from ingest.schema.cells import arrow_type
 from ingest.schema.conflicts import declared_conflicts, text_around
 from ingest.schema.model import LINEAGE, Column, by_key
 from ingest.schema.names import meaning
@@ -22,22 +24,25 @@ from ingest.streams.changing.relayout import Relayout
 from ingest.streams.rules.provenance import column_bits, recipe_of
 from ingest.streams.stream import Stream
 from ingest.table.columns import stored_schema
-from ingest.table.conversion.recasting import Recast
-from ingest.table.conversion.retyping import ZonedTimesError
+from ingest.table.conversion.recasting import Recast, Step
+from ingest.table.conversion.retyping import ZonedTimesError, retyped
 from ingest.table.delta.schema import require_valid_names
 from ingest.table.erasure.purging import unless_overtaken
-from ingest.table.ledger.records import SET_ASIDE, Conversion, Load, Output, Revision
+from ingest.table.ledger.records import SET_ASIDE, TOMBSTONES, Conversion, Load, Output, Revision
 from ingest.table.ledger.state import State
 from ingest.table.partitioning.days import day_number, pack_days
 from ingest.table.rewriting import Rewrite, batches
 from ingest.table.upsert import rule as upsert_rule
+from ingest.table.upsert.schemes import KEYED, tombstones_of
+from ingest.table.upsert.tombstones import key_text
 
 _KEY = re.compile(r'"([^"]+)": ?')
 _DATED_BY = "destination.date_column"
 
 
 def convertible(state: State) -> dict[str, Output]:
-    return {path: output for path, output in state.outputs.items() if output.partition not in SET_ASIDE}
+    outputs = state.outputs.items()
+    return {path: one for path, one in outputs if one.partition not in SET_ASIDE and one.reserve != TOMBSTONES}
 
 
 class ConversionPlan:
@@ -52,6 +57,7 @@ class ConversionPlan:
         self.keys, self.recast = stream.fit.changed_keys(state), self._recast()
         self._is_mixed = any(state.outputs.having("epoch", epoch) for epoch in range(state.facts.laid_out))
         self._buried = list(self._in_json_text(state))
+        self._schemes = {output.partition for output in tombstones_of(state).values()}
         self._require_possible(state)
 
     @property
@@ -167,6 +173,13 @@ class ConversionPlan:
         for name in filter(None, [lake.order_by, *lake.delete_when]):
             if (column := self._source.find(name)) and column not in kept:
                 raise self._refusal(f"{name} decides which rows win, so its values must stay as they are.")
+        if stream.fit.foreign_tombstones(state):
+            raise self._refusal("it knows its expired keys only under the `destination.hash_key` that it had.")
+        for old, column, *_ in self._key_steps():
+            if old.hashed != column.hashed and not all(scheme.startswith(KEYED) for scheme in self._schemes):
+                raise self._refusal(
+                    f"keys expired before it had a `destination.hash_key`, so {old.name} must stay clear."
+                )
         if conflicts := declared_conflicts(new, stream.settings):
             raise self._refusal(f"{'; '.join(conflicts)}.")
         for number in {output.revision for output in convertible(state).values()}:
@@ -203,6 +216,7 @@ class ConversionPlan:
                         self._refuse_buried(part)
                         if form and form.quoting == "none":
                             open_encoder(form, part.schema, io.BytesIO()).write(part)
+                    self._refuse_respelt_keys(rows)
                 except ContentError as error:
                     if not isinstance(error, ZonedTimesError) or error.column in self._zoned:
                         raise self._refusal(f"in {path}, {error}") from None
@@ -216,6 +230,20 @@ class ConversionPlan:
             raise self._refusal(str(error)) from None
         self._checked |= batch
         return True
+
+    def _key_steps(self) -> list[Step]:
+        """Those of the key's columns, if tombstones have to be found by them."""
+        key = [self._source.find(name) for name in self._stream.settings.primary_key] if self._schemes else []
+        return [step for step in self.recast.steps if step.old in key]
+
+    def _refuse_respelt_keys(self, rows: pa.Table) -> None:
+        """A tombstone has a hash of its key's text, so the stored keys stand in for those that have left."""
+        for old, new, *_ in self._key_steps():
+            if old.type != new.type and pa.field(old.name, arrow_type(old)) in rows.schema:
+                values = single(rows[old.name])
+                if key_text(values, old) != key_text(retyped(values, old, new, self._stream.settings), new):
+                    problem = "the keys would be spelt otherwise, and the expired or erased ones no longer known"
+                    raise ContentError(problem, column=old.name)
 
     def _in_json_text(self, state: State) -> Iterator[tuple[str, str, str]]:
         """Each field, hidden anew, whose object is stored as text: its name, the column, and its own last name."""

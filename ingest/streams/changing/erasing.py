@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from ingest.core.notices import Notice
-from ingest.errors import ConfigError
+from ingest.errors import ConfigError, ContentError
 from ingest.schema.cells import Hints
 from ingest.schema.fields import FieldRules
 from ingest.schema.hashing import key_mark
@@ -23,9 +23,10 @@ from ingest.table.claims import Claim
 from ingest.table.erasure.erased import Sought, spelt
 from ingest.table.erasure.purging import PATIENCE_SECONDS
 from ingest.table.ledger.encoding import new_token
-from ingest.table.ledger.records import ERASURE_KEY, ClaimRecord, Erasure, File, Load
+from ingest.table.ledger.records import ERASURE_KEY, SUPERSEDED, ClaimRecord, Erasure, File, Load
 from ingest.table.ledger.state import State
 from ingest.table.recovery import recover
+from ingest.table.upsert.tombstones import require_settled
 
 
 def erase(
@@ -49,7 +50,7 @@ def erase(
             sweep = Sweep(stream, stream.ledger.commit(partial(_begin, stream, sought)))
             sweep.run(lambda: False, patience)
     sweep.done.sources = _sources(stream, sweep.loads)
-    sweep.done.notices = [*notices, *_beyond_reach(stream, sweep)]
+    sweep.done.notices = [*notices, *_beyond_reach(stream, sweep, where)]
     return sweep.done
 
 
@@ -80,6 +81,16 @@ def _sought(stream: Stream, state: State, name: str, values: Collection[str], no
         raise ConfigError("`ingest unload` takes out the rows of a file.")
     if stream.fit.drops(name):
         raise ConfigError(f"Stream {stream.name!r} drops {name!r}, so no row can be found by it.")
+    if stream.fit.only_orders(name):
+        raise ConfigError(
+            f"{name!r} is `destination.order_by`, which has to be kept of an erased row, or an older one would take "
+            "its place. Erase those rows by their key."
+        )
+    if stream.mode == "upsert" and not stream.fit.is_key(name):
+        try:
+            require_settled(list(filter(None, map(state.schema.find, stream.settings.primary_key))))
+        except ContentError as error:
+            raise ConfigError(str(error)) from None
     if not path and state.schema.columns:
         known = ", ".join(column.name for column in state.schema.columns[:30])
         raise ConfigError(f"Stream {stream.name!r} has no column {name!r}. It has: {known}.")
@@ -142,9 +153,10 @@ def _sources(stream: Stream, load_ids: Collection[str]) -> list[str]:
     return sorted(set(filter(None, places)))
 
 
-def _beyond_reach(stream: Stream, sweep: Sweep) -> Iterator[str]:
+def _beyond_reach(stream: Stream, sweep: Sweep, columns: Collection[str]) -> Iterator[str]:
     with stream.ledger.view() as state:
         files = list(state.files.values())
+        has_superseded = any(output.reserve == SUPERSEDED for output in state.outputs.values())
     unread = sum(
         file.state == "failed" or bool(file.load and (file.load.unloaded or file.load.expired or file.load.replaced_by))
         for file in files
@@ -158,10 +170,11 @@ def _beyond_reach(stream: Stream, sweep: Sweep) -> Iterator[str]:
     if unsure := sweep.raw.unreadable:
         text = f"These raw uploads could be searched only as plain text: {', '.join(unsure)}."
         yield Notice("raw_uploads_unread", text)
-    if stream.mode == "upsert" and sweep.has_taken_other_rows:
+    if has_superseded and sweep.loads and not all(map(stream.fit.is_key, columns)):
         text = (
-            "Keys whose newest row is erased leave with their older rows. Those lack the value, so `--reload` or a "
-            "resent file would load them again. Erase by the key to keep them out."
+            "A key whose newest row is erased leaves the table. Its older rows that lack the value stay in "
+            f"{stream.table.folder}/{SUPERSEDED}, and come back if that row's file is unloaded. Erase by the key to "
+            "remove them too."
         )
         yield Notice("older_rows_left", text)
     copies = (

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,7 +30,8 @@ from ingest.table.ledger.records import ERASURE_KEY, SET_ASIDE, Erasure, Load, O
 from ingest.table.ledger.state import State
 from ingest.table.partitioning.blocks import Numbers
 from ingest.table.rewriting import Rewrite, TargetOutput, batches
-from ingest.table.upsert.retiring import Leaving, remove_beaten
+from ingest.table.upsert.retiring import Retirement, is_ranked, seal_tombstones
+from ingest.table.upsert.schemes import scheme_under
 
 LOADS_AT_ONCE = 1000
 _FOR_EVER_DAYS = 36_500
@@ -61,16 +61,15 @@ class Sweep:
         self._known: Matches = {}  # what the Delta files that it has read hold, if it has read them whole
         self.raw = RawUploads(stream, self.values)
         self.done = Erasing(stream.name)
-        self.has_taken_other_rows = False  # than those with a value, as they had lost to one in an upsert table
+        self._scheme = scheme_under(stream.settings.destination.hash_key)
         with stream.ledger.view() as state:
             self._progress = {key: state.erasures.get(key) or Erasure() for key in sought}
         self.loads = {load for one in self._progress.values() for load in one.loads}  # that had such rows
 
     def run(self, should_stop: Callable[[], bool], patience: float) -> bool:
         """Returns whether it has finished. If not, it was told to stop, or another worker is in the way."""
-        beaten = remove_beaten(self._table, self._leaving, dry_run=self._dry_run)
-        self.has_taken_other_rows = beaten.rows > beaten.leaving_anyway
-        self.done.rows_out_of_table += beaten.rows - beaten.leaving_anyway * self._dry_run  # which it will come to
+        if not (self._dry_run or seal_tombstones(self._table, self._scheme, should_stop)):
+            return False
         with self._table.ledger.view() as state:
             reached = "" if self._dry_run else min(one.reached for one in self._progress.values())
             loads = sorted(load.id for file in state.files.values() for load in file.loads if load.id > reached)
@@ -88,20 +87,6 @@ class Sweep:
             self._history()
             return True
         return purging.outlast(self._table, patience, but=commands) and self._purge()
-
-    def _leaving(self, outputs: Mapping[str, Output]) -> Leaving:
-        matches = self._search.matches(outputs)
-        self.loads.update(load for counts in matches.values() for load in counts)
-        if matches and not self._dry_run:
-            self._table.ledger.commit(self._note)  # as some of these loads' rows go before the sweep sees them
-        return {path: self._positions(path, outputs[path]) for path in matches}
-
-    def _positions(self, path: str, output: Output) -> Numbers:
-        with self._table.ledger.view() as state:
-            schema = state.revisions[output.revision].schema
-        names = {columns[0].name for columns, _ in self.values.paths(schema)}
-        parts = Rewrite(self._table, self._table.staging("reader"), {path: output}).rows(lambda _: names)
-        return np.flatnonzero(np.concatenate([self.values.in_rows(rows, schema) for _, rows, _ in parts]))
 
     def _purge(self) -> bool:
         purging.forget_quotes(self._table, self._is_telling)
@@ -168,18 +153,31 @@ class Sweep:
     def _rewrite(self, inputs: Mapping[str, Output], matches: Matches, claim: Claim) -> bool:
         with self._table.ledger.view() as state:
             schemas = {number: revision.schema for number, revision in state.revisions.items()}
+            ranked = [path for path, output in inputs.items() if is_ranked(state, output)]
+        retirements = {
+            path: Retirement(self._table, claim.staging, path, inputs[path], self._scheme) for path in ranked
+        }
 
-        def route(path: str, rows: pa.Table) -> Iterator[tuple[TargetOutput, Numbers]]:
+        def shape(path: str, rows: pa.Table, shares: Numbers) -> Iterator[tuple[TargetOutput, pa.Table, Numbers]]:
             old = inputs[path]
             assert old.form
-            staying = np.flatnonzero(~self.values.in_rows(rows, schemas[old.revision]))
-            yield TargetOutput(path, old.partition, old.form, old.revision, old.epoch, old.lineage), staying
+            leaves = self.values.in_rows(rows, schemas[old.revision])
+            if retirement := retirements.get(path):
+                gone, owners = rows.filter(pa.array(leaves)), shares[leaves]
+                may_return = ~self.values.in_rows(gone, retirement.key)  # no row of an erased key ever loads
+                retirement.add(gone.filter(pa.array(may_return)), owners[may_return])
+            target = TargetOutput(path, old.partition, old.form, old.revision, old.epoch, old.lineage)
+            yield target, rows.filter(pa.array(~leaves)), shares[~leaves]
 
         def others(rows: list[SetAside]) -> list[SetAside]:
             return [row for row in rows if not self.values.in_text(row.text)]
 
+        def swap(path: str, edit: Edit) -> bool:
+            retirement, rewrite = retirements.get(path), rewrites[path]
+            return retirement.record(edit, rewrite.record) if retirement else rewrite.record(edit)
+
         def record(edit: Edit) -> dict[str, Output]:
-            done = {path: inputs[path] for path, rewrite in rewrites.items() if rewrite.record(edit)}
+            done = {path: output for path, output in inputs.items() if swap(path, edit)}
             for path, output in done.items():
                 for load_id, rows in matches[path].items() if output.partition not in SET_ASIDE else ():
                     count_out(edit.state, load_id, output, rows)
@@ -189,10 +187,11 @@ class Sweep:
         rewrites = {path: Rewrite(self._table, claim.staging, {path: output}) for path, output in inputs.items()}
         for path, rewrite in rewrites.items():
             if inputs[path].form:
-                rewrite.write(route)
+                rewrite.write_shaped(shape)
             else:
                 rewrite.write_bytes(path, partial(purging.recode_set_aside, others))
-        claim.staging.seal(draft for rewrite in rewrites.values() for draft in rewrite.drafts)
+        tombstones = [draft for retirement in retirements.values() for draft in retirement.finish()]
+        claim.staging.seal([*tombstones, *(draft for rewrite in rewrites.values() for draft in rewrite.drafts)])
         self._count(claim.commit(record), matches)
         return True
 

@@ -80,8 +80,10 @@ def _has_stopped_erasure(state: State) -> bool:
 
 
 def _expire(work: _Upkeep) -> None:
-    work.done.rows_expired, is_finished = expire(work.stream, work.should_stop)
-    work.done.has_more |= not is_finished
+    expired = expire(work.stream, work.should_stop)
+    work.done.rows_expired = expired.rows
+    work.done.errors += expired.problems.values()
+    work.done.has_more |= expired.is_stopped
     finish_merge(work.stream)
 
 

@@ -17,8 +17,12 @@ from ingest.streams.discovery.selection import Found, Selection
 from ingest.streams.loading.planning import is_selected
 from ingest.streams.rules.modes import replaces_versions
 from ingest.streams.stream import Stream
+from ingest.table.claims import transact
+from ingest.table.edit import Edit
 from ingest.table.ledger.records import File, Load
 from ingest.table.ledger.state import State
+from ingest.table.upsert.rule import needs_sources
+from ingest.table.upsert.schemes import tombstones_of
 
 
 class ChosenLoad(NamedTuple):
@@ -54,11 +58,13 @@ def begin_reload(stream: Stream, selection: Selection, present: list[Found], *, 
             for one in chosen
             if not one.load.copy_of and one.file == state.files.get(stream.intake.key(state, one.name))
         ]
-        chosen = [one for one in chosen if selection.files or not one.load.expired]
+        is_converting = bool(state.outputs and stream.fit.conversions(state))
+        renews_tombstones = is_converting and stream.mode == "upsert"
+        chosen = [one for one in chosen if selection.files or renews_tombstones or not one.load.expired]
+        has_stale_tombstones = bool(_stale_tombstones(stream, state))
         stream.fit.require_erasures(state)
         holding = state.holders()
         names = {load.id: file.name for file in state.files.values() for load in file.loads}
-        is_converting = bool(holding and stream.fit.conversions(state))
 
     def is_at_hand(one: ChosenLoad) -> bool:
         entry = listed.get(one.name)
@@ -86,7 +92,22 @@ def begin_reload(stream: Stream, selection: Selection, present: list[Found], *, 
         stream.fit.adopt(state, afresh=state.holders() <= at_hand and (is_converting or not selection.files))
         retry_failures(state)
 
-    stream.ledger.commit(mark)
+    def drop_and_mark(edit: Edit) -> None:
+        for path in _stale_tombstones(stream, edit.state):
+            edit.remove(path)
+        mark(edit.state)
+
+    if has_stale_tombstones:
+        transact(stream.table, drop_and_mark)
+    else:
+        stream.ledger.commit(mark)
+
+
+def _stale_tombstones(stream: Stream, state: State) -> list[str]:
+    """Those that mean nothing under the config."""
+    if needs_sources(state.facts.layout, stream.fit.layout, state.known):
+        return list(tombstones_of(state))
+    return stream.fit.foreign_tombstones(state)
 
 
 def _cannot_reload(stream: Stream, missing: list[str], is_converting: bool, selection: Selection) -> str:

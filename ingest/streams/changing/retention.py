@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import replace
 
 from ingest.core.schedule import zone_of
+from ingest.errors import ConflictError, ContentError, NotFoundError
 from ingest.streams.stream import Stream
-from ingest.table.claims import transact
+from ingest.table.claims import Claim, ClaimLostError, transact
 from ingest.table.edit import Edit
-from ingest.table.ledger.records import SET_ASIDE, SUPERSEDED, Load, Output
+from ingest.table.ledger.records import SET_ASIDE, TOMBSTONES, ClaimRecord, Load, Output
 from ingest.table.ledger.state import State
 from ingest.table.templates import NO_DATE
+from ingest.table.upkeep import why_not_rewritten
 from ingest.table.upsert.rule import is_upsert
+from ingest.table.upsert.schemes import scheme_under
 
 RECORDS_AT_ONCE = 2000
 
@@ -39,87 +44,120 @@ def is_expiry_due(stream: Stream, state: State) -> bool:
 
 def _fits(stream: Stream, state: State) -> bool:
     facts = state.facts
-    if facts.conversion and is_upsert(facts.layout):
-        return False  # a key's rows may lie in both layouts
     return bool(facts.layout) and not (facts.moved_to or stream.fit.conversions(state))
 
 
-def expire_if_due(stream: Stream) -> None:
-    """Before loads, so that a new version is not held against rows of the old one that are about to leave."""
+def expire_if_due(stream: Stream, should_stop: Callable[[], bool] = lambda: False) -> None:
+    """Before loads, so that a new version is not held against rows of the old one that are about to leave.
+
+    What cannot be done holds up no load, which may be its cure. The upkeep after them reports it.
+    """
     with stream.ledger.view() as state:
         is_due = is_expiry_due(stream, state)
     if is_due:
-        expire(stream)
+        expire(stream, should_stop)
 
 
-def expire(stream: Stream, should_stop: Callable[[], bool] = lambda: False) -> tuple[int, bool]:
-    """Returns the rows that left, and whether it finished. It can be stopped, killed or repeated at any point."""
+@dataclass
+class Expired:
+    rows: int = 0  # that left the table
+    is_stopped: bool = False
+    problems: dict[str, str] = field(default_factory=dict)  # by the path of an output that has to stay
+
+
+def expire(stream: Stream, should_stop: Callable[[], bool] = lambda: False) -> Expired:
+    """It can be stopped, killed or repeated at any point."""
     if (first := first_kept(stream)) is None:
-        return 0, True
-    expiry, rows = _Expiry(stream, first), 0
-    expiry.remove_beaten()
-    for find, act in ((expiry.old_outputs, expiry.remove), (expiry.old_files, expiry.shrink)):
-        with stream.ledger.view() as state:
-            keys = find(state) if _fits(stream, state) else []
-        for start in range(0, len(keys), RECORDS_AT_ONCE):
-            if should_stop():
-                return rows, False
-            rows += transact(stream.table, partial(act, keys[start : start + RECORDS_AT_ONCE]))
-    stream.ledger.commit(expiry.finish)
+        return Expired()
+    expiry = _Expiry(stream, first)
+    for step in expiry.steps():
+        if should_stop():
+            expiry.done.is_stopped = True
+            return expiry.done
+        step()
+    if not expiry.done.problems:
+        stream.ledger.commit(expiry.finish)
     stream.ledger.forget_if_asked()
-    return rows, True
+    return expiry.done
 
 
 class _Expiry:
     def __init__(self, stream: Stream, first: dt.date) -> None:
         self._stream, self._first, self._day = stream, first, first.isoformat()
+        self.done = Expired()
 
-    def remove_beaten(self) -> None:
-        """In an upsert table, the rows of later partitions that lost to one that is about to leave."""
-
-        def leaving(outputs: Mapping[str, Output]) -> dict[str, None]:
+    def steps(self) -> Iterator[Callable[[], object]]:
+        """Each is of bounded work, and is to be taken before the next is asked for."""
+        while True:
             with self._stream.ledger.view() as state:
-                fits = _fits(self._stream, state)
-                return {path: None for path, output in outputs.items() if fits and self._is_old(state, output)}
+                outputs, is_keyed = self._old_outputs(state), is_upsert(state.facts.layout)
+            if not outputs:
+                break
+            if is_keyed:
+                from ingest.table.rewriting import batches
 
-        if self._stream.mode == "upsert":
-            from ingest.table.upsert.retiring import remove_beaten
+                yield from (partial(self._retire, batch) for batch in batches(outputs))
+            else:
+                yield from (partial(self._remove_all, paths) for paths in _slices(list(outputs)))
+        with self._stream.ledger.view() as state:
+            keys = self._old_files(state) if _fits(self._stream, state) else []
+        yield from (partial(transact, self._stream.table, partial(self._shrink, some)) for some in _slices(keys))
 
-            remove_beaten(self._stream.table, leaving)
+    def _old_outputs(self, state: State) -> dict[str, Output]:
+        outputs = state.outputs.items() if _fits(self._stream, state) else ()
+        return {path: one for path, one in outputs if self._is_old(state, one) and path not in self.done.problems}
 
-    def old_outputs(self, state: State) -> list[str]:
-        """Superseded rows come first, or they could take the place of a winner that has left."""
-        paths = (path for path, output in state.outputs.items() if self._is_old(state, output))
-        return sorted(paths, key=lambda path: state.outputs[path].reserve != SUPERSEDED)
-
-    def old_files(self, state: State) -> list[str]:
+    def _old_files(self, state: State) -> list[str]:
         files = state.files.items()
         return [key for key, file in files if any(self._trimmed(state, load) != load for load in file.loads)]
 
-    def remove(self, paths: Sequence[str], edit: Edit) -> int:
-        state, lost, total = edit.state, Counter[str](), 0
-        for path in paths if _fits(self._stream, state) else ():
-            if (output := state.outputs.get(path)) and self._is_old(state, output):
-                for load_id, rows in output.shares:
-                    if load_id and not output.reserve:
-                        lost[load_id] += rows
-                total += 0 if output.reserve else output.rows
+    def _remove_all(self, paths: Sequence[str]) -> None:
+        def remove(edit: Edit) -> int:
+            state = edit.state
+            outputs = {path: state.outputs.get(path) for path in paths} if _fits(self._stream, state) else {}
+            old = {path: output for path, output in outputs.items() if output and self._is_old(state, output)}
+            for path in old:
                 edit.remove(path)
-        for load_id, rows in lost.items():
-            state.count_lost(load_id, rows)
-        return total
+            return _count_out(state, old.values())
 
-    def shrink(self, keys: Sequence[str], edit: Edit) -> int:
+        self.done.rows += transact(self._stream.table, remove)
+
+    def _retire(self, outputs: Mapping[str, Output]) -> None:
+        """In an upsert table, where the rows leave tombstones."""
+        from ingest.table.upsert.retiring import Retirement
+
+        def record(edit: Edit) -> int:
+            ready = retirements.items() if _fits(self._stream, edit.state) else ()
+            done = [path for path, retirement in ready if retirement.record(edit, partial(_take_out, path))]
+            return _count_out(edit.state, [outputs[path] for path in done])
+
+        table, scheme = self._stream.table, scheme_under(self._stream.settings.destination.hash_key)
+        retirements: dict[str, Retirement] = {}
+        with suppress(ClaimLostError), Claim(table) as claim:
+            claim.open(lambda state: ClaimRecord(0, (), (claim.id,)))
+            with table.ledger.view() as state:
+                self._stream.fit.require_erasures(state)
+            for path, output in outputs.items():
+                try:
+                    (retirement := Retirement(table, claim.staging, path, output, scheme)).add_all()
+                    retirements[path] = retirement
+                except (ConflictError, NotFoundError, ContentError, OSError, ValueError) as error:
+                    if reason := why_not_rewritten(table, {path: output}, error):
+                        self.done.problems[path] = f"{path} has expired, but stays until its keys are read. {reason}"
+            claim.staging.seal([draft for retirement in retirements.values() for draft in retirement.finish()])
+            self.done.rows += claim.commit(record)
+        table.ledger.catch_up()
+
+    def _shrink(self, keys: Sequence[str], edit: Edit) -> None:
         state = edit.state
         for key in keys if _fits(self._stream, state) else ():
             for load in state.files[key].loads if key in state.files else ():
                 if (trimmed := self._trimmed(state, load)).expired and not load.expired:
-                    edit.evict_load(load.id)  # its rejected and skipped rows
+                    _evict_all_but_tombstones(edit, load.id)
                     state.ask_to_forget()
                 file = state.files[key]
                 loads = tuple(trimmed if other.id == load.id else other for other in file.loads)
                 state.files.put(key, replace(file, loads=loads))
-        return 0
 
     def finish(self, state: State) -> None:
         if _fits(self._stream, state):
@@ -128,7 +166,7 @@ class _Expiry:
     def _is_old(self, state: State, output: Output) -> bool:
         partition = output.partition
         is_dated = partition not in ("", NO_DATE, *SET_ASIDE) and output.epoch >= state.facts.laid_out
-        return is_dated and partition < self._day[: len(partition)]
+        return is_dated and output.reserve != TOMBSTONES and partition < self._day[: len(partition)]
 
     def _trimmed(self, state: State, load: Load) -> Load:
         """Without its old days, so that nothing recalls it for them. With none left, only what tells its bytes."""
@@ -139,7 +177,39 @@ class _Expiry:
         days = {at: bits for at, bits in masked if bits}
         is_over = not days and (load.days or self._stream.dating.day(load.date, load.modified) < self._first)
         paths = state.outputs.having("load", load.id) if is_over else ()
-        if not is_over or any(state.outputs[path].partition not in SET_ASIDE for path in paths):
+        held = (output for output in map(state.outputs.__getitem__, paths) if output.reserve != TOMBSTONES)
+        if not is_over or any(output.partition not in SET_ASIDE for output in held):
             return replace(load, days=days)
         cleared = replace(load, days={}, parts=(), skipped=(), notices=(), replaced=(), replaced_by=(), recipe="")
         return replace(cleared, expired=True, redo=False, rows_lost=load.rows_written)
+
+
+def _slices(keys: list[str]) -> list[list[str]]:
+    return [keys[start : start + RECORDS_AT_ONCE] for start in range(0, len(keys), RECORDS_AT_ONCE)]
+
+
+def _take_out(path: str, edit: Edit) -> bool:
+    edit.remove(path)
+    return True
+
+
+def _count_out(state: State, outputs: Collection[Output]) -> int:
+    lost = Counter[str]()
+    for output in outputs:
+        for load_id, rows in output.shares:
+            if load_id and not output.reserve:
+                lost[load_id] += rows
+    for load_id, rows in lost.items():
+        state.count_lost(load_id, rows)
+    return lost.total()
+
+
+def _evict_all_but_tombstones(edit: Edit, load_id: str) -> None:
+    """That is, its rejected and skipped rows, and those that history keeps for `unload`."""
+    state = edit.state
+    if not is_upsert(state.facts.layout):
+        return edit.evict_load(load_id)
+    for path in state.outputs.having("load", load_id):
+        if state.outputs[path].reserve != TOMBSTONES:
+            edit.evict(path, load_id)
+    return None

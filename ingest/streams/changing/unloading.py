@@ -17,7 +17,7 @@ from ingest.streams.stream import Stream
 from ingest.table.claims import Claim, ClaimLostError
 from ingest.table.edit import Edit
 from ingest.table.erasure.purging import without_error
-from ingest.table.ledger.records import SET_ASIDE, ClaimRecord
+from ingest.table.ledger.records import SET_ASIDE, TOMBSTONES, ClaimRecord
 from ingest.table.ledger.state import State
 from ingest.table.recovery import recover
 from ingest.table.templates import NO_DATE
@@ -112,7 +112,8 @@ def _failed(stream: Stream, state: State, selection: Selection) -> dict[str, str
 
 
 def _left_empty(stream: Stream, state: State, vacated: set[str]) -> list[str]:
-    empty = sorted(at for at in vacated - {"", NO_DATE, *SET_ASIDE} if not state.outputs.having("partition", at))
+    dated = (at for at in vacated - {"", NO_DATE, *SET_ASIDE} if not at.startswith(TOMBSTONES))
+    empty = sorted(at for at in dated if not state.outputs.having("partition", at))
     if not empty:
         return []
     more = f" and {len(empty) - _LISTED_PARTITIONS:,} more" if len(empty) > _LISTED_PARTITIONS else ""

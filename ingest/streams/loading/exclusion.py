@@ -1,4 +1,4 @@
-"""Keeps out of a load the rows that the table must not take. They count as skipped, and are stored nowhere."""
+"""Keeps out of a load the rows that the table must not take. They count as skipped, and are not stored."""
 
 from __future__ import annotations
 
@@ -49,6 +49,7 @@ class Excluded:
     days: set[int] = field(default_factory=set)  # of the erased rows
     rejected: Counter[str] = field(default_factory=Counter)  # erased too, by member or sheet
     skipped: int = 0  # likewise
+    rows: pa.Table | None = None  # of some rows only: those that are to leave tombstones in an upsert table
 
     def add(self, other: Excluded) -> None:
         self.late, self.erased, self.days = self.late + other.late, self.erased + other.erased, self.days | other.days
@@ -60,6 +61,7 @@ class Exclusion:
     def __init__(self, stream: Stream) -> None:
         first, self._partition_by = first_kept(stream), stream.settings.destination.partition_by
         self._first_day = day_number(first) if first else None
+        self.table, self._key = stream.table, stream.settings.primary_key if stream.mode == "upsert" else ()
         with stream.ledger.view() as state:
             self._erased = erased_values(stream) if state.facts.erasures else None
 
@@ -74,6 +76,10 @@ class Exclusion:
         if (stay := ~(late | erased)).all():
             return rows, days, Excluded()
         excluded = Excluded(int(late.sum()), int(erased.sum()), set(each_day[erased].tolist()))
+        if self._key:
+            key = Schema(tuple(filter(None, map(schema.find, self._key))))
+            needs_none = self._erased.in_rows(rows, key) if self._erased else False  # no row of such a key ever loads
+            excluded.rows = rows.filter(pa.array(~(stay | needs_none)))
         return rows.filter(pa.array(stay)), days if isinstance(days, int) else days[stay], excluded
 
     def sift_set_aside(self, kind: str, rows: list[SetAside], excluded: Excluded) -> list[SetAside]:

@@ -10,42 +10,35 @@ from ingest.table.claims import Claim
 from ingest.table.ledger.records import Output
 from ingest.table.ledger.state import State
 from ingest.table.table import Table
-from ingest.table.upsert.candidates import Candidates
 from ingest.table.upsert.merging import Merge
 from ingest.table.upsert.moves import PLACES, Moves
-from ingest.table.upsert.ranking import Buckets
-from ingest.table.upsert.rule import rule_of
 
 
 class _RehearsedTable(Table):
     """A table, with the files that a rehearsal would add."""
 
-    def __init__(self, table: Table, scratch: Scratch) -> None:
+    def __init__(self, table: Table, scratch: Scratch, state: State) -> None:
         vars(self).update(vars(table))
         self._scratch = scratch
+        self._added = {path: intent.staged for path, intent in state.intents_of("").items() if intent.digest}
+        self._added |= {path: tuple(file.extents) for path, file in scratch.files.items()}
 
     def fetch_small(self, path: str, output: Output) -> bytes | None:
-        return None if path in self._scratch.files else super().fetch_small(path, output)
+        return None if path in self._added else super().fetch_small(path, output)
 
     def open_output(self, path: str, output: Output) -> BinaryIO:
-        file = self._scratch.files.get(path)
-        return self._scratch.open(file.extents) if file else super().open_output(path, output)
+        return self._scratch.open(self._added[path]) if path in self._added else super().open_output(path, output)
 
 
 class MergeForecast(Merge):
     """Of the table as a transaction has it. `decide` reads the keys, and so comes after that has been undone."""
 
     def __init__(self, table: Table, scratch: Scratch, state: State) -> None:
-        super().__init__(_RehearsedTable(table, scratch), Claim(table), state)
-        self._scratch, self.moves = scratch, Moves(list(self.outputs.values()), self._loads)
+        super().__init__(_RehearsedTable(table, scratch, state), Claim(table), state)
+        self._scratch, self.moves = scratch, Moves(list(self.outputs.values()), list(self._loads))
 
     def decide(self) -> None:
-        rule = rule_of(self._facts.layout, self._schemas[self._facts.revision])
-        candidates = Candidates(self._table, rule, self._schemas, self._facts.revision)
-        buckets = Buckets(self._scratch, len(rule.key))
-        self._gather(candidates, buckets)
-        for rows in buckets.parts():
-            self.moves.decide(rows, candidates.key, candidates.merits)
+        self._decide(self._scratch, self.moves)
 
     def rows_in_table(self) -> Iterator[tuple[str, Output, int]]:
         """Each output, with the number of its rows that readers would see."""

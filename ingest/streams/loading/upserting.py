@@ -9,6 +9,7 @@ from ingest.streams.loading.planning import Job
 from ingest.streams.reports import FileReport
 from ingest.streams.stream import Stream
 from ingest.table.upkeep import rewrite_outdated
+from ingest.table.upsert.lending import lent_to
 from ingest.table.upsert.marks import is_merge_due
 
 _NONE_KEPT = Notice("no_row_kept", "None of its rows is in the table: each deletes its key, or another row is newer.")
@@ -24,9 +25,14 @@ def finish_merge(stream: Stream) -> None:
 
 def merge_batch(stream: Stream, outcomes: Iterable[tuple[Job, FileReport]]) -> None:
     loaded = [(job, report) for job, report in outcomes if report.status == "loaded"]
-    if stream.mode != "upsert" or not loaded:
+    if stream.mode != "upsert":
         return
-    finish_merge(stream)
+    lent = lent_to(stream.table).clear_keys
+    digests = list(lent)  # another thread may add its own meanwhile
+    if loaded:
+        finish_merge(stream)
+    for digest in digests:
+        lent.pop(digest, None)
     with stream.ledger.view() as state:
         for job, report in loaded:
             file = state.files.get(job.key)

@@ -15,6 +15,7 @@ REJECTS, SKIPPED = SET_ASIDE = "rejects", "skipped"  # stand in the place of a p
 ERASURE_KEY = "erasure"  # claimed by `ingest erase`, so that runs leave its work to it
 
 SUPERSEDED, DELETIONS = "superseded", "deletions"  # an upsert table's reserves, and their folders
+TOMBSTONES = "tombstones"  # another, for what is left of its expired and erased rows
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -143,14 +144,15 @@ class Output(Record, frozen=True):
     size: int
     partition: str
     shares: tuple[tuple[str | None, int], ...]  # whose rows it holds, in order; None for rows awaiting removal
-    form: Form | None = None  # None for rows that were set aside, and for raw copies
+    form: Form | None = None  # None for rows that were set aside, tombstones and raw copies
     revision: int = 0
     epoch: int = 0
     lineage: bool = True
-    reserve: str = ""  # `SUPERSEDED` or `DELETIONS`, for rows that an upsert table keeps out of readers' sight
+    reserve: str = ""  # `SUPERSEDED`, `DELETIONS` or `TOMBSTONES`, which an upsert table keeps out of readers' sight
     is_unmerged: bool = False
     is_held_back: bool = False  # it is unmerged, and the table is whole without it
     key_bounds: KeyBounds = ()
+    greatest_order: str | None = None  # among its tombstones, if that is known
 
     @property
     def is_in_table(self) -> bool:
@@ -352,6 +354,7 @@ class Facts(Record, frozen=True):
     concealed: tuple[str, ...] = ()  # the keys of dropped and hashed columns whose clear values are stored nowhere
     hidden_fields: dict[str, str] = {}  # as `conflicts.hidden_fields` gave them, since JSON text has no schema to tell
     erasures: int = 0  # counts them, so that a file which was read before one is read again
+    tombstone_key: str = ""  # `hashing.key_mark` of the key that tombstones were last made under
     kept_from: str = ""  # the day before which retention last took everything out
     has_deliveries: bool = False  # folders have loaded as one, or begun to
 

@@ -16,6 +16,7 @@ from ingest.table.ledger.kinds import PagedRecords, Records, Term
 from ingest.table.ledger.pages import LevelReader, Recent
 from ingest.table.ledger.records import (
     SUPERSEDED,
+    TOMBSTONES,
     Change,
     ClaimRecord,
     DeltaFile,
@@ -88,6 +89,8 @@ def _output_terms(path: str, output: Output) -> Iterator[Term]:
         yield ("held back",) if output.is_held_back else ("unmerged",)
     elif output.reserve == SUPERSEDED:
         yield ("dormant",)
+    if output.reserve == TOMBSTONES:
+        yield (TOMBSTONES,)
     yield from (("load", load) for load, _ in output.shares)
 
 
@@ -212,7 +215,8 @@ class State:
 
     def holders(self) -> set[str]:
         """The ids of the loads that have rows in the lake."""
-        return {load for output in self.outputs.values() for load, _ in output.shares if load}
+        outputs = (output for output in self.outputs.values() if output.reserve != TOMBSTONES)
+        return {load for output in outputs for load, _ in output.shares if load}
 
     def is_claimed(self, key: str) -> bool:
         return bool(self.claims.having("key", key))

@@ -14,7 +14,7 @@ from ingest.errors import ContentError
 from ingest.formats.parquet.writer import SCHEMA_DEPTH
 from ingest.schema.arrow import conform
 from ingest.schema.buffers import Vector, flags, single
-from ingest.schema.model import Schema, by_key
+from ingest.schema.model import Column, Schema, by_key
 from ingest.table.ledger.records import KeyBounds, Output
 from ingest.table.partitioning.blocks import Numbers
 from ingest.table.rewriting import live_parts
@@ -36,10 +36,19 @@ class Candidates:
         self._columns = by_key(self._schema.columns)
         if lacking := [key for key in rule.key if key not in self._columns]:
             raise ContentError("The table lacks a column of `primary_key`", column=lacking[0])
-        self.names = {column.name for column in self._schema.columns}  # of the columns that it reads
+        self.key_columns, self.order_column = (
+            [self._columns[key] for key in rule.key],
+            self._columns.get(rule.order_by or ""),
+        )
         self.key = [f"key{place}" for place in range(len(rule.key))]
-        self.merits = ["has_order", "order", "load"] if rule.order_by in self._columns else ["load"]
-        self._key_types = [self._columns[key].type for key in rule.key]
+        self.merits = ["has_order", "order", "load"] if self.order_column else ["load"]
+
+    def names_in(self, schema: Schema) -> set[str]:
+        """Of the columns that it reads."""
+        return {column.name for column in self._narrowed(schema).columns}
+
+    def stored_key_columns(self, revision: int) -> list[Column]:
+        return [column for key, column in by_key(self._schemas[revision].columns).items() if key in self._rule.key]
 
     def has_other_types(self, revision: int) -> bool:
         """Keys that differed as they were stored may be equal once they have widened."""
@@ -49,8 +58,12 @@ class Candidates:
     def stored_keys(self, rows: pa.Table, revision: int) -> list[pa.Array]:
         return self._keys(self._conformed(rows, revision))
 
+    def stored_keys_and_order(self, rows: pa.Table, revision: int) -> list[pa.Array]:
+        rows = self._conformed(rows, revision)
+        return self._keys(rows) + ([comparable(rows[self.order_column.name])] if self.order_column else [])
+
     def bounds(self, keys: Sequence[pa.Array], earlier: KeyBounds) -> KeyBounds:
-        return bounds_of(keys, self._key_types, earlier)
+        return bounds_of(keys, [column.type for column in self.key_columns], earlier)
 
     def read(
         self, number: int, path: str, output: Output, loads: Sequence[int], probes: Probes | None
@@ -83,7 +96,7 @@ class Candidates:
         return conform(rows, self._narrowed(self._schemas[revision]), self._schema)
 
     def _parts(self, path: str, output: Output) -> Iterator[tuple[pa.Table, Numbers]]:
-        names = [column.name for column in self._narrowed(self._schemas[output.revision]).columns]
+        names = sorted(self.names_in(self._schemas[output.revision]))
         data = self._table.fetch_small(path, output)
         with pa.BufferReader(data) if data else self._table.open_output(path, output) as source:
             file = ParquetFile(source, pre_buffer=False, schema_depth_limit=SCHEMA_DEPTH)
@@ -92,16 +105,16 @@ class Candidates:
                 yield self._conformed(rows, output.revision), shares
 
     def _keys(self, rows: pa.Table) -> list[pa.Array]:
-        keys = [comparable(rows[self._columns[key].name]) for key in self._rule.key]
+        keys = [comparable(rows[column.name]) for column in self.key_columns]
         if any(values.null_count for values in keys):
             raise ContentError("A stored row has no value in `primary_key`", remedy="`ingest unload` its file.")
         return keys
 
     def _order(self, rows: pa.Table) -> dict[str, pa.Array]:
         """A row without a value is older than any that has one."""
-        if self._rule.order_by not in self._columns:
+        if not self.order_column:
             return {}
-        values = single(rows[self._columns[self._rule.order_by].name])
+        values = single(rows[self.order_column.name])
         return {"has_order": pc.invert(pc.is_null(values, nan_is_null=True)), "order": values}
 
     def _deletes(self, rows: pa.Table) -> Vector:

@@ -1,7 +1,8 @@
 """Notes in the ledger which outputs the next merge must look at.
 
 Once an output is merged, each of its rows is in its place: a winner in the table, a winning deletion in `DELETIONS`,
-and any other in `SUPERSEDED`. A merge reads those last only after rows that may have beaten them have left.
+and any other, such as one that a tombstone beats, in `SUPERSEDED`. A merge reads those last only after rows or
+tombstones that may have beaten them have left.
 """
 
 from __future__ import annotations
@@ -10,10 +11,11 @@ import re
 
 from msgspec.structs import replace
 
-from ingest.table.ledger.records import DELETIONS, SUPERSEDED, KeyBound, KeyBounds, Output
+from ingest.table.ledger.records import DELETIONS, SUPERSEDED, TOMBSTONES, KeyBound, KeyBounds, Output
 from ingest.table.ledger.state import State
 from ingest.table.templates import INTERNAL
 from ingest.table.upsert.rule import is_upsert
+from ingest.table.upsert.schemes import key_mark_of
 
 _RESERVE_PATH = re.compile(rf"{INTERNAL}/[^/]+/({SUPERSEDED}|{DELETIONS})/")
 
@@ -32,9 +34,13 @@ class Marks:
         self._rearranged: list[KeyBounds] = []  # of the outputs that have left since one entered
 
     def entering(self, path: str, output: Output, is_rearranged: bool = False) -> Output:
-        if not output.form:
+        if output.partition.startswith(TOMBSTONES):
+            output = replace(output, reserve=TOMBSTONES)
+            if mark := key_mark_of(output.partition):
+                self._state.facts = replace(self._state.facts, tombstone_key=mark)
+        elif not output.form:
             return output
-        if found := _RESERVE_PATH.match(path):
+        elif found := _RESERVE_PATH.match(path):
             output = replace(output, reserve=found[1])
         if self.is_merging or not is_upsert(self._state.facts.layout):
             return output
@@ -47,7 +53,7 @@ class Marks:
     def leaving(self, output: Output | None, is_rearranged: bool = False) -> None:
         """Some or all of its rows."""
         state = self._state
-        if self.is_merging or not (output and output.form and is_upsert(state.facts.layout)):
+        if self.is_merging or not (output and (output.form or output.reserve) and is_upsert(state.facts.layout)):
             return
         if is_rearranged and not output.is_unmerged and output.epoch == state.facts.epoch:
             self._rearranged.append(output.key_bounds)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 from typing import TypeVar
 
@@ -15,9 +15,10 @@ from msgspec.structs import replace
 from ingest.core.threads import CORES, REQUESTS, cpu_pool, io_pool, ordered_map
 from ingest.table.claims import Claim
 from ingest.table.edit import Edit
-from ingest.table.ledger.records import SUPERSEDED, File, KeyBounds, Load, Output
+from ingest.table.ledger.records import SUPERSEDED, File, KeyBounds, Load
 from ingest.table.ledger.state import State
 from ingest.table.rewriting import Choice, Rewrite, TargetOutput
+from ingest.table.staging import Staging
 from ingest.table.table import SMALL_OUTPUT_BYTES, Table
 from ingest.table.upsert.candidates import Candidates
 from ingest.table.upsert.keys import Probes
@@ -26,6 +27,8 @@ from ingest.table.upsert.moves import PLACES, Moves
 from ingest.table.upsert.ranking import Buckets
 from ingest.table.upsert.rule import rule_of
 from ingest.table.upsert.splitting import Split
+from ingest.table.upsert.tombstone_merging import TombstoneMerge
+from ingest.table.upsert.tombstones import TombstoneFile
 
 T = TypeVar("T")
 Rank = tuple[float, str, float, str]
@@ -39,47 +42,55 @@ def _rank(file: File, load: Load) -> Rank:
     return moment, file.name, load.started, load.id
 
 
-def load_ranks(state: State) -> dict[str, Rank]:
-    return {load.id: _rank(file, load) for file in state.files.values() for load in file.loads}
-
-
 class Merge:
     """Of the table as `state` has it, for which `is_merge_due`. It reads and writes nothing before `run`."""
 
     def __init__(self, table: Table, claim: Claim, state: State) -> None:
         self._table, self._claim, self._facts = table, claim, state.facts
         self._schemas = {number: revision.schema for number, revision in state.revisions.items()}
-        self.outputs = {path: output for path, output in state.outputs.items() if output.form}
+        self.outputs = {path: output for path, output in state.outputs.items() if output.form or output.reserve}
+        self._with_rows = {path: output for path, output in self.outputs.items() if output.form}
         self._numbers = {path: number for number, path in enumerate(self.outputs)}
         self._bounds: dict[str | TargetOutput, KeyBounds] = {}
         self._decisive: set[str] = set()  # the outputs on which the result rests
-        self._ranks = load_ranks(state)
-        self._loads = sorted(self._ranks, key=self._ranks.__getitem__)
+        self._ranks = {load.id: _rank(file, load) for file in state.files.values() for load in file.loads}
+        self._loads = {load: number for number, load in enumerate(sorted(self._ranks, key=self._ranks.__getitem__))}
+        self._tombstones = TombstoneMerge(table, self.outputs, self._loads)
 
     def run(self) -> None:
         """It changes nothing if another worker changes the same outputs first."""
-        rule, staging = rule_of(self._facts.layout, self._schemas[self._facts.revision]), self._claim.staging
-        buckets = Buckets(staging, len(rule.key))
-        moves = Moves(list(self.outputs.values()), self._loads)
+        staging, moves = self._claim.staging, Moves(list(self.outputs.values()), list(self._loads))
+        self._decide(staging, moves)
+        groups = list(self._groups(moves))
+        rewrites = list(self._side_by_side(lambda group: self._rewrite(group, moves), groups))
+        tombstones = self._tombstones.rewrite(staging, self._candidates.order_column if self._with_rows else None)
+        staging.seal([*(draft for one in rewrites for draft in one.drafts), *(file.draft for _, file in tombstones)])
+        self._claim.commit(lambda edit: self._record(edit, rewrites, tombstones, moves))
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        revision = self._facts.revision
+        return Candidates(self._table, rule_of(self._facts.layout, self._schemas[revision]), self._schemas, revision)
+
+    def _decide(self, staging: Staging, moves: Moves) -> None:
+        if not self._with_rows:  # and perhaps no columns either
+            return
+        candidates = self._candidates
+        has_widened = cache(candidates.has_other_types)
+        new = [path for path, output in self._with_rows.items() if output.is_unmerged or has_widened(output.revision)]
+        buckets, numbers = Buckets(staging, len(candidates.key)), [self._numbers[path] for path in new]
         try:
-            candidates = Candidates(self._table, rule, self._schemas, self._facts.revision)
-            self._gather(candidates, buckets)
+            self._gather(new, candidates, buckets)
             for rows in buckets.parts():
-                moves.decide(rows, candidates.key, candidates.merits)
+                moves.decide(self._tombstones.joined(rows, candidates, numbers), candidates.key, candidates.merits)
         finally:
             buckets.discard()
-        groups = list(self._groups(moves))
-        rewrites = list(self._side_by_side(lambda group: self._rewrite(group, moves, candidates), groups))
-        staging.seal(draft for rewrite in rewrites for draft in rewrite.drafts)
-        self._claim.commit(lambda edit: self._record(edit, rewrites, moves))
 
-    def _gather(self, candidates: Candidates, buckets: Buckets) -> None:
-        loads = {load: number for number, load in enumerate(self._loads)}
-
+    def _gather(self, new: list[str], candidates: Candidates, buckets: Buckets) -> None:
         def read(paths: list[str], probes: Probes | None) -> None:
             def parts(path: str) -> Iterator[pa.Table]:
                 output = self.outputs[path]
-                owners = [loads[load] if load else 0 for load, _ in output.shares]
+                owners = [self._loads[load] if load else 0 for load, _ in output.shares]
                 self._bounds[path] = yield from candidates.read(self._numbers[path], path, output, owners, probes)
 
             # Without probes every row is a candidate, and those of a large output are not to be held at once.
@@ -92,24 +103,25 @@ class Merge:
                         buckets.add(rows)
                         self._decisive.add(path)
 
-        has_widened = cache(candidates.has_other_types)
-        new = [path for path, output in self.outputs.items() if output.is_unmerged or has_widened(output.revision)]
         read(new, None)
-        held, ranges = buckets.whole(), {self._bounds[path] for path in new}
-        probes = Probes([held[name] for name in candidates.key]) if held else None
-
-        def may_hold_rivals(output: Output) -> bool:
-            if probes:
-                return probes.may_be_in(output.key_bounds)
-            return any(may_overlap(output.key_bounds, bounds) for bounds in ranges)
-
-        rest = ((path, output) for path, output in self.outputs.items() if path not in self._bounds)
-        read([path for path, output in rest if output.reserve != SUPERSEDED and may_hold_rivals(output)], probes)
+        rest = {
+            path: one for path, one in self._with_rows.items() if path not in self._bounds and one.reserve != SUPERSEDED
+        }
+        held, ended = buckets.whole(), self._tombstones.new_keys(candidates)
+        if ended is None:
+            read(list(rest), None)
+        elif held is None:
+            ranges = {self._bounds[path] for path in new}
+            ranges |= {candidates.bounds(keys.columns, ()) for keys in ended}
+            read([path for path, one in rest.items() if any(may_overlap(one.key_bounds, it) for it in ranges)], None)
+        elif held or ended:
+            probes = Probes(pa.concat_tables(rows.select(candidates.key) for rows in (*held, *ended)).columns)
+            read([path for path, output in rest.items() if probes.may_be_in(output.key_bounds)], probes)
 
     def _groups(self, moves: Moves) -> Iterator[list[str]]:
         """The outputs to rewrite. Small ones of one partition are joined, or each merge would double their number."""
         filling: dict[tuple[str, int], tuple[list[str], int]] = {}
-        for path, output in self.outputs.items():
+        for path, output in self._with_rows.items():
             if moves.has_any(self._numbers[path]) or any(load is None for load, _ in output.shares):
                 if output.size > SMALL_OUTPUT_BYTES:
                     yield [path]
@@ -122,8 +134,8 @@ class Merge:
                     filling[output.partition, output.epoch] = group, size + output.size
         yield from (group for group, _ in filling.values())
 
-    def _rewrite(self, group: list[str], moves: Moves, candidates: Candidates) -> Rewrite:
-        inputs = {path: self.outputs[path] for path in group}
+    def _rewrite(self, group: list[str], moves: Moves) -> Rewrite:
+        candidates, inputs = self._candidates, {path: self.outputs[path] for path in group}
         waiting = {path: moves.places(self._numbers[path]) for path in group}
         targets = [self._target(place, group[0]) for place in PLACES]
 
@@ -139,7 +151,8 @@ class Merge:
 
         first, staging = inputs[group[0]], self._claim.staging
         if first.size > SMALL_OUTPUT_BYTES and first.revision == self._facts.revision:
-            rewrite: Rewrite = Split(self._table, staging, group[0], first, candidates.names)
+            plain = candidates.names_in(self._schemas[first.revision])
+            rewrite: Rewrite = Split(self._table, staging, group[0], first, plain)
         else:
             rewrite = Rewrite(self._table, staging, inputs)
         rewrite.write(route)
@@ -153,9 +166,11 @@ class Merge:
         form = replace(like.form, format="parquet" if place else "delta")
         return TargetOutput(path, like.partition, form, self._facts.revision, like.epoch, like.lineage)
 
-    def _record(self, edit: Edit, rewrites: list[Rewrite], moves: Moves) -> None:
+    def _record(
+        self, edit: Edit, rewrites: list[Rewrite], tombstones: list[tuple[list[str], TombstoneFile]], moves: Moves
+    ) -> None:
         state, facts = edit.state, self._facts
-        decisive = {path: self.outputs[path] for path in self._decisive}
+        decisive = {path: self.outputs[path] for path in self._decisive | self._tombstones.decisive}
         loads = map(state.load, {load for output in decisive.values() for load, _ in output.shares if load})
         if (
             (state.facts.epoch, state.facts.layout) != (facts.epoch, facts.layout)
@@ -170,7 +185,11 @@ class Merge:
                 if len(draft.files) <= 1:  # else the next merge measures each
                     path = draft.files[0].path if draft.files else target.path
                     state.outputs.put(path, replace(state.outputs[path], key_bounds=self._bounds[target]))
-        for path, output in self.outputs.items():
+        for paths, file in tombstones:
+            for path in paths:
+                edit.remove(path)
+            file.record(edit, self._table)
+        for path, output in self._with_rows.items():
             merged = path in self._bounds and replace(
                 output, is_unmerged=False, is_held_back=False, key_bounds=self._bounds[path]
             )

@@ -10,13 +10,13 @@ import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from ingest.table.ledger.records import DELETIONS, SUPERSEDED, Output
+from ingest.table.ledger.records import DELETIONS, SUPERSEDED, TOMBSTONES, Output
 from ingest.table.ledger.state import State
 from ingest.table.partitioning.blocks import Numbers
 from ingest.table.upsert.ranking import rivals
 
 PLACES = ("", DELETIONS, SUPERSEDED)  # as `Output.reserve` has them
-_TABLE, _DELETIONS, _SUPERSEDED = range(len(PLACES))
+_TABLE, _DELETIONS, _SUPERSEDED, _TOMBSTONES = range(len(PLACES) + 1)
 KEPT_NAMES = 20
 
 
@@ -25,8 +25,8 @@ class Moves:
 
     def __init__(self, outputs: Sequence[Output], loads: Sequence[str]) -> None:
         self._outputs, self._loads = outputs, loads
-        self._places = np.array([PLACES.index(output.reserve) for output in outputs], np.uint8)
-        self._is_new = np.array([output.is_unmerged and not output.reserve for output in outputs])
+        self._places = np.array([(*PLACES, TOMBSTONES).index(output.reserve) for output in outputs], np.uint8)
+        self._is_new = np.array([output.is_unmerged and output.reserve in ("", TOMBSTONES) for output in outputs])
         self._moved: dict[int, list[tuple[Numbers, Numbers]]] = {}
         self._concerned: set[int] = set()  # loads
         self._duels: Counter[tuple[int, int, bool]] = Counter()  # rows, by winner, loser and whether the winner is new
@@ -39,7 +39,7 @@ class Moves:
         old, new = self._places[output], np.where(rows["deletes"].to_numpy(), _DELETIONS, _TABLE).astype(np.uint8)
         is_ousted = (old[losers] == _TABLE) & (new[losers] == _TABLE) & (load[losers] != load[winners])
         new[losers] = _SUPERSEDED
-        moving = np.flatnonzero(old != new)
+        moving = np.flatnonzero((old != new) & (old != _TOMBSTONES))
         for number, some in by_value(output[moving], moving):
             self._moved.setdefault(number, []).append((position[some], new[some]))
         self._concerned.update(np.flatnonzero(np.bincount(load)).tolist())

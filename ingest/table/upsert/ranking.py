@@ -37,9 +37,9 @@ class Buckets:
         if self._held_bytes >= MEMORY_BYTES:
             self._spill()
 
-    def whole(self) -> pa.Table | None:
-        """All of the rows so far, if there are any and they fit in memory."""
-        return pa.concat_tables(self._held) if self._held and not self._spilled else None
+    def whole(self) -> list[pa.Table] | None:
+        """All of the rows so far, if they fit in memory."""
+        return None if self._spilled else list(self._held)
 
     def parts(self) -> Iterator[pa.Table]:
         if self._spilled:

@@ -1,173 +1,114 @@
-"""Before a key's winner leaves for good, takes out the rows that it beat, so that none of them takes its place.
-
-Readers see no change until the winners go too, so a worker may die in between, and the next one repeats this.
-"""
+"""Leaves tombstones for stored rows that expire or are erased, in the transaction that takes those out."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import partial
-from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
+from ingest.schema.model import Schema
 from ingest.table.claims import Claim
 from ingest.table.edit import Edit
 from ingest.table.erasure import purging
-from ingest.table.erasure.counting import count_out
-from ingest.table.ledger.records import SUPERSEDED, Output
+from ingest.table.ledger.records import Output
 from ingest.table.ledger.state import State
 from ingest.table.partitioning.blocks import Numbers
-from ingest.table.rewriting import Choice, Rewrite, TargetOutput
+from ingest.table.rewriting import Rewrite, batches
+from ingest.table.staging import Draft, Staging
 from ingest.table.table import Table
 from ingest.table.upsert.candidates import Candidates
-from ingest.table.upsert.keys import Probes
-from ingest.table.upsert.merging import load_ranks
-from ingest.table.upsert.moves import by_value
-from ingest.table.upsert.ranking import Buckets, rivals
 from ingest.table.upsert.rule import is_upsert, rule_of
-
-Leaving = Mapping[str, Numbers | None]
-"""For each path that has any, the positions of the live rows that are about to leave; or None for the whole output."""
-
-FindLeaving = Callable[[Mapping[str, Output]], Leaving]
+from ingest.table.upsert.schemes import OPEN, SEALED, key_mark_of, tombstones_of
+from ingest.table.upsert.tombstones import KeyHasher, TombstoneFile, copy_tombstones
 
 
-class Beaten(NamedTuple):
-    rows: int = 0
-    leaving_anyway: int = 0  # of those
+def is_ranked(state: State, output: Output) -> bool:
+    """Outputs of an earlier layout are never merged."""
+    return is_upsert(state.facts.layout) and output.form is not None and output.epoch >= state.facts.laid_out
 
 
-def remove_beaten(table: Table, find: FindLeaving, *, dry_run: bool = False) -> Beaten:
-    """In one transaction. Outputs that leave whole are left to the caller, who removes superseded ones first."""
-    while True:
+class Retirement:
+    """Of some or all rows of one output that `is_ranked`."""
+
+    def __init__(self, table: Table, staging: Staging, path: str, output: Output, scheme: str) -> None:
+        self._table, self._staging, self._path, self._output, self._scheme = table, staging, path, output, scheme
         with table.ledger.view() as state:
-            if not is_upsert(state.facts.layout):
-                return Beaten()
-            removal = _Removal(table, state)
-        if purging.unless_overtaken(table, removal.outputs, partial(removal.run, find, dry_run)):
-            return removal.beaten
+            self._facts, schemas = state.facts, {number: one.schema for number, one in state.revisions.items()}
+        revision = self._facts.revision if output.epoch == self._facts.epoch else output.revision
+        self._candidates = Candidates(table, rule_of(self._facts.layout, schemas[revision]), schemas, revision)
+        self._hasher = KeyHasher(table, scheme)
+        self._file = TombstoneFile(staging, scheme, self._candidates.order_column)
+        self.key = Schema(tuple(self._candidates.stored_key_columns(output.revision)))  # as the output has it
+
+    def add(self, rows: pa.Table, shares: Numbers) -> None:
+        if rows.num_rows:
+            candidates = self._candidates
+            compared = candidates.stored_keys_and_order(rows, self._output.revision)
+            stones = self._hasher.tombstones(compared, candidates.key_columns, candidates.order_column)
+            self._file.add(stones, shares, self._output)
+
+    def add_all(self) -> None:
+        reader = Rewrite(self._table, self._staging, {self._path: self._output})
+        with closing(reader.rows(self._candidates.names_in)) as parts:
+            for _, rows, shares in parts:
+                self.add(rows, shares)
+
+    def finish(self) -> list[Draft]:
+        """What is to be sealed."""
+        if self._file.is_empty:
+            return []
+        self._file.close()
+        return [self._file.draft]
+
+    def record(self, edit: Edit, take_out: Callable[[Edit], bool]) -> bool:
+        """In a transaction. False if another worker has got ahead, or `take_out` says so."""
+        facts, output = edit.state.facts, self._output
+        if (
+            (facts.layout, facts.epoch) != (self._facts.layout, self._facts.epoch)
+            or edit.state.outputs.get(self._path) != output
+            or (self._scheme == OPEN and facts.erasures)
+        ):
+            return False
+        # Each tombstone ranks as its row did, so no other row has to move.
+        with _in_place(edit, not (output.is_unmerged or self._candidates.has_other_types(output.revision))):
+            if (is_done := take_out(edit)) and not self._file.is_empty:
+                self._file.record(edit, self._table)
+        return is_done
 
 
-class _Removal:
-    """It ranks rows itself, as a merge may be outstanding. It holds four bytes for each row that goes."""
+@contextmanager
+def _in_place(edit: Edit, is_merged: bool = True) -> Iterator[None]:
+    edit.marks.is_merging = is_merged
+    yield
+    edit.marks.is_merging = False
 
-    def __init__(self, table: Table, state: State) -> None:
-        self._table, self._facts = table, state.facts
-        self._schemas = {number: revision.schema for number, revision in state.revisions.items()}
-        # Outputs of an earlier layout are never merged.
-        self.outputs = {
-            path: one for path, one in state.outputs.items() if one.form and one.epoch >= self._facts.laid_out
-        }
-        self._numbers = {path: number for number, path in enumerate(self.outputs)}
-        ranks = load_ranks(state)
-        self._loads = {load: number for number, load in enumerate(sorted(ranks, key=ranks.__getitem__))}
-        self._going: dict[str, list[Numbers]] = {}
-        self.beaten = Beaten()
 
-    def run(self, find: FindLeaving, dry_run: bool) -> bool:
-        """False if another worker has changed the same outputs first."""
+def seal_tombstones(table: Table, keyed: str, should_stop: Callable[[], bool]) -> bool:
+    """Put the open ones under the key of that scheme, as an erased value may be behind one. False if it is stopped."""
 
-        def act(claim: Claim) -> bool:
-            self._choose(leaving, Buckets(claim.staging, len(rule.key)), candidates)
-            return dry_run or not self._going or self._rewrite(claim)
-
-        leaving = find(self.outputs)
-        if not any(_may_win(self.outputs[path]) for path in leaving):
-            return True
-        rule = rule_of(self._facts.layout, self._schemas[self._facts.revision])
-        candidates = Candidates(self._table, rule, self._schemas, self._facts.revision)
-        if dry_run:
-            with Claim(self._table) as unopened:  # only for staging, where keys may spill
-                return act(unopened)
-        return purging.under_claim(self._table, self.outputs, act)
-
-    def _choose(self, leaving: Leaving, buckets: Buckets, candidates: Candidates) -> None:
-        paths = list(self.outputs)
-        try:
-            self._gather(leaving, buckets, candidates)
-            for rows in buckets.parts():
-                leaves, output, position = (rows[name].to_numpy() for name in ("leaves", "output", "position"))
-                ranked, has_lost = rivals(rows, candidates.key, candidates.merits)
-                winners = ranked[~has_lost][np.cumsum(~has_lost)[has_lost]]
-                losers = ranked[has_lost][leaves[winners]]
-                for number, some in by_value(output[losers], losers):
-                    if leaving.get(paths[number], ()) is not None:
-                        self._going.setdefault(paths[number], []).append(position[some])
-                        total, anyway = self.beaten
-                        self.beaten = Beaten(total + len(some), anyway + int(leaves[some].sum()))
-        finally:
-            buckets.discard()
-
-    def _gather(self, leaving: Leaving, buckets: Buckets, candidates: Candidates) -> None:
-        def read(path: str, probes: Probes | None) -> Iterator[pa.Table]:
-            output, positions = self.outputs[path], leaving.get(path, np.empty(0, np.uint32))
-            leaves = np.zeros(output.rows, bool)
-            leaves[slice(None) if positions is None else positions] = True
-            owners = [self._loads[load] if load else 0 for load, _ in output.shares]
-            for rows in candidates.read(self._numbers[path], path, output, owners, probes):
-                yield rows.append_column("leaves", pa.array(leaves[rows["position"].to_numpy()]))
-
-        def add(rows: pa.Table) -> None:
-            if rows.num_rows:
-                buckets.add(rows)
-
-        first = {path for path in leaving if _may_win(self.outputs[path])}
-        for path in first:
-            for rows in read(path, None):
-                add(rows.filter(rows["leaves"]))
-        held = buckets.whole()
-        probes = Probes([held[name] for name in candidates.key]) if held else None
-        for path, output in self.outputs.items():
-            is_ruled_out = (
-                probes and not candidates.has_other_types(output.revision) and not probes.may_be_in(output.key_bounds)
-            )
-            if not is_ruled_out and leaving.get(path, ()) is not None:
-                for rows in read(path, probes):
-                    add(rows.filter(pa.array(~rows["leaves"].to_numpy())) if path in first else rows)
-
-    def _rewrite(self, claim: Claim) -> bool:
+    def seal(inputs: Mapping[str, Output], claim: Claim) -> bool:
         def record(edit: Edit) -> bool:
-            state = edit.state
-            if state.facts.epoch != self._facts.epoch or any(
-                state.outputs.get(path) != self.outputs[path] for path in rewrites
-            ):
+            if any(edit.state.outputs.get(path) != output for path, output in inputs.items()):
                 return False
-            for path, rewrite in rewrites.items():
-                rewrite.record(edit)
-                for load_id, rows in self._rows_by_load(path).items():
-                    count_out(state, load_id, self.outputs[path], rows)
+            with _in_place(edit):
+                for path in inputs:
+                    edit.remove(path)
+                file.record(edit, table, is_unmerged=any(output.is_unmerged for output in inputs.values()))
             return True
 
-        rewrites = {path: self._without_beaten(path, claim) for path in self._going}
-        claim.staging.seal(draft for rewrite in rewrites.values() for draft in rewrite.drafts)
+        file = copy_tombstones(table, inputs, TombstoneFile(claim.staging, scheme, order), KeyHasher(table, scheme))
+        claim.staging.seal([file.draft])
         return claim.commit(record)
 
-    def _without_beaten(self, path: str, claim: Claim) -> Rewrite:
-        old = self.outputs[path]
-        stays = np.ones(old.rows, bool)
-        stays[np.concatenate(self._going[path])] = False
-
-        def route(path: str, rows: pa.Table) -> Iterator[tuple[TargetOutput, Choice]]:
-            nonlocal stays
-            assert old.form
-            mask, stays = stays[: rows.num_rows], stays[rows.num_rows :]
-            yield TargetOutput(path, old.partition, old.form, old.revision, old.epoch, old.lineage), mask
-
-        rewrite = Rewrite(self._table, claim.staging, {path: old})
-        rewrite.write(route)
-        return rewrite
-
-    def _rows_by_load(self, path: str) -> Counter[str]:
-        live = [(load, rows) for load, rows in self.outputs[path].shares if load]
-        shares = np.cumsum([rows for _, rows in live]).searchsorted(np.concatenate(self._going[path]), side="right")
-        counts: Counter[str] = Counter()
-        for (load, _), rows in zip(live, np.bincount(shares).tolist(), strict=False):
-            counts[load] += rows
-        return +counts
-
-
-def _may_win(output: Output) -> bool:
-    return output.is_unmerged or output.reserve != SUPERSEDED
+    scheme = SEALED + key_mark_of(keyed)
+    while True:
+        with table.ledger.view() as state:
+            if not (waiting := {path: one for path, one in tombstones_of(state).items() if one.partition == OPEN}):
+                return True
+            order = state.known.find(rule_of(state.facts.layout, state.known).order_by or "")
+        for batch in batches(waiting):
+            if should_stop():
+                return False
+            purging.under_claim(table, batch, partial(seal, batch))
