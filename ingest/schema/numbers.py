@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ingest.schema.buffers import Vector, flags
+from ingest.schema.buffers import Vector, flags, with_byte
 from ingest.schema.spelling import LONGEST, LOOKALIKES
 
 _KEPT = frozenset("0123456789-eE.,(%infINFtyTY")
@@ -25,7 +25,8 @@ def canonical(values: pa.Array, shapes: Iterable[str], mark: str) -> pa.Array:
     present |= {plain for _, plain in steps}
     steps += [step for step in [("," if mark == "." else ".", ""), (",", "."), ("(", "-")] if step[0] in present]
     for old, new in steps:
-        values = pc.replace_substring(values, old, new)
+        is_byte = len(old.encode()) == len(new.encode()) == 1
+        values = with_byte(values, ord(old), ord(new)) if is_byte else pc.replace_substring(values, old, new)
     if any(sign in shape.lstrip()[1:] for shape in shapes for sign in "-−－"):
         values = pc.replace_substring_regex(values, r"^([^-]+)-(%?)$", r"-\1\2")
     return pc.replace_substring(values, "%", "e-2") if "%" in present else values

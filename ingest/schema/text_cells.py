@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -15,13 +16,14 @@ from ingest.schema.cells import Converted, Fault, Hints, arrow_type, misfit
 from ingest.schema.epochs import epoch_times
 from ingest.schema.evidence import NOTHING, Evidence
 from ingest.schema.numbers import exactly, prints_from_float
-from ingest.schema.plain import DAY_MICROS, NAIVE, UTC, Plain, read_plain
+from ingest.schema.plain import DAY_MICROS, NAIVE, UTC, Plain, read_plain, read_short_numbers
 from ingest.schema.resolve import MOMENT_FAMILIES, NUMBER_FAMILIES, Target
 from ingest.schema.spelling import LONGEST, shape_of, spelling_of
 from ingest.schema.survey import Survey, has_format
 
 _TRUE = ("true", "t", "yes", "y", "1", "on", "wahr", "ja", "vrai", "oui")
 _FALSE = ("false", "f", "no", "n", "0", "off", "falsch", "nein", "faux", "non")
+_FEWEST_TO_REPEAT = 1000  # among so many dates, reading each distinct one once pays
 _SPELT_FRACTION = kind.POINT | kind.POINT_OR_GROUP
 _ORDER_REMEDY = (
     'Set parse.date_format or {column}.format, such as "%d/%m/%Y" or "%m/%d/%Y". '
@@ -36,9 +38,15 @@ _doubt = partial(Fault, fails_file=True, is_unsettled=True)
 
 
 class TextCells:
-    """`native` marks the values that were stored as numbers, dates or booleans, whose text is canonical."""
+    """`native` marks the values that were stored as numbers, dates or booleans, whose text is canonical.
 
-    def __init__(self, values: pa.Array, hints: Hints, native: Vector | None = None) -> None:
+    `plain` is what `read_plain` makes of the values, if that is known.
+    """
+
+    def __init__(
+        self, values: pa.Array, hints: Hints, native: Vector | None = None, plain: Plain | None = None
+    ) -> None:
+        given = values
         if hints.null_values:
             listed = pa.array(hints.null_values, pa.string())
             is_listed = pc.or_(pc.is_in(values, listed), pc.is_in(pc.utf8_trim_whitespace(values), listed))
@@ -50,13 +58,14 @@ class TextCells:
         self._native = native if native is not None and native.any() else None
         self._survey: Survey | None = None
         self._evidence: Evidence | None = None
-        self.plain = self._read_plain() if times is None else Plain(times, kind.ZONED)
+        self._distinct: tuple[TextCells, pa.Array] | None = None  # and each value's place among them
+        self.plain = self._read_plain(plain if values is given else None) if times is None else Plain(times, kind.ZONED)
 
-    def _read_plain(self) -> Plain | None:
+    def _read_plain(self, plain: Plain | None) -> Plain | None:
         hints = self._hints
         if hints.infers == "none" and hints.is_open and self._native is None:
             return None
-        plain = read_plain(self.values)
+        plain = plain or read_plain(self.values)
         if plain is None or (hints.formats and has_format(self._first_shape(), hints)):
             return None
         if plain.kinds & kind.MOMENT:
@@ -91,8 +100,13 @@ class TextCells:
             return Evidence(self.plain.kinds, 19 if self.plain.kinds & kind.BIG else 0, digits=self.plain.digits)
         if self.values.null_count == len(self.values):
             return NOTHING
+        first = self._first_shape()
+        if len(self.values) >= _FEWEST_TO_REPEAT and self._native is None and spelling_of(first).kinds & kind.DATE:
+            encoded = self.values.dictionary_encode()
+            if len(encoded.dictionary) < len(self.values) // 2:
+                self._distinct = TextCells(encoded.dictionary, hints), encoded.indices
+                return self._distinct[0].evidence()
         if hints.is_open:
-            first = self._first_shape()
             is_stored_text = hints.infers == "none" and self._native is None
             is_text = spelling_of(first).kinds == kind.TEXT and not has_format(first, hints)
             if is_stored_text or is_text or self.survey.has_text():
@@ -124,6 +138,10 @@ class TextCells:
             return Converted(pa.nulls(len(self.values), to))
         if self.plain and (values := self._from_plain(self.plain, target, to)) is not None:
             return Converted(values)
+        if self._distinct:
+            few = self._distinct[0].convert(target)
+            if few.misfits is None and not few.placeholders:
+                return Converted(few.values.take(self._distinct[1]))
         if family in NUMBER_FAMILIES:
             values = self._numbers(target, to)
         elif family in MOMENT_FAMILIES:
@@ -214,3 +232,11 @@ class TextCells:
         if family in MOMENT_FAMILIES:
             return fault._replace(remedy=f"If it is a date, set {{column}}.format. {fault.remedy}")
         return fault
+
+
+def text_columns(
+    columns: Sequence[pa.Array], hints: Sequence[Hints], natives: Sequence[Vector | None]
+) -> list[TextCells]:
+    """For the columns of one block."""
+    plains = read_short_numbers(columns)
+    return list(map(TextCells, columns, hints, natives, map(plains.get, range(len(columns)))))

@@ -9,6 +9,13 @@ from contextlib import suppress
 
 # Flushing a whole file system costs about as much as flushing this many paths, unless others are writing to it.
 _MOST_ONE_BY_ONE = 100
+_WORTH_BEGINNING_BYTES = 256 << 10
+
+
+def begin_flushing(descriptor: int, start: int, length: int) -> None:
+    """Have Linux write these new bytes in the background, so that `flush` need not wait for them."""
+    if length >= _WORTH_BEGINNING_BYTES and sys.platform == "linux":
+        os.posix_fadvise(descriptor, start, length, os.POSIX_FADV_DONTNEED)
 
 
 def flush(paths: Collection[str]) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from ingest.errors import StorageError
 from ingest.storage.base import ANYTHING
-from ingest.storage.flushing import flush
+from ingest.storage.flushing import begin_flushing, flush
 from ingest.storage.local import LocalStore
 from ingest.table.ledger.records import ClaimRecord, Extent
 from ingest.table.locks import lock_folder, probing
@@ -36,7 +36,8 @@ class FolderStaging(Staging):
 
     def keep(self, draft: Draft, data: bytes | memoryview) -> None:
         with self._writing(), open(f"{self._folder}/{draft.number}", "ab") as file:
-            file.write(data)
+            length = file.write(data)
+            begin_flushing(file.fileno(), draft.size - length, length)
         draft.extents[:] = [Extent(f"{self.root}/{self.owner}/{draft.number}", 0, draft.size)]
 
     def discard(self, draft: Draft) -> None:

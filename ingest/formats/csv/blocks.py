@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ingest.formats.csv.quoting import last_record_end
 from ingest.formats.decoding import (
     LINE_END,
     UNDECODABLE,
@@ -137,6 +138,7 @@ class CsvBlock:
     starts: list[int] | None = None  # of the records in the source
     faults: dict[int, Fault] = field(default_factory=dict)  # by record; `rewritten` has an empty line for each
     lines: int = 0
+    has_quotes: bool = True
 
     @cached_property
     def _places(self) -> tuple[Vector, Vector]:
@@ -162,8 +164,6 @@ class BlockCutter:
         self._text, self._dialect, self._width, self._doubts = text, dialect, width, doubts
         self._corrections = corrections
         self._splitter = splitter_for(dialect)
-        self._is_boundary = np.zeros(256, bool)
-        self._is_boundary[list(dialect.delimiter[:1] + dialect.quote + b"\r\n")] = True
         self.form = dialect if is_arrow_dialect(dialect) else Dialect(b",")
         delimiter, quote = re.escape(self.form.delimiter), re.escape(self.form.quote)
         one = rb"[^%s\r\n%s][^%s\r\n]*+" % (delimiter, quote, delimiter)
@@ -211,9 +211,9 @@ class BlockCutter:
         is_clean = is_utf8(data, size)
         is_regular = is_clean and self.form == self._dialect and not (escape and escape in data)
         if is_regular and not is_padded:
-            end = self._end_outside_quotes(data, size) if has_quotes else size
+            end = last_record_end(data, size, delimiter, quote) if has_quotes else size
             if end == size or (end and not is_last):
-                return CsvBlock(data, end, line, self._dialect)
+                return CsvBlock(data, end, line, self._dialect, has_quotes=has_quotes)
         elif is_regular and not has_quotes and not re.search(rb"%s[^ \r\n%s]" % ((re.escape(delimiter),) * 2), data):
             unpadded = data[:size]
             while delimiter + b" " in unpadded:
@@ -222,22 +222,6 @@ class BlockCutter:
                 )
             return CsvBlock(data, size, line, self._dialect, unpadded)
         return self._rewrite(data[:size], line, is_last, is_regular and not is_padded)
-
-    def _end_outside_quotes(self, data: bytes, size: int) -> int:
-        """The last record's end, if every quote opens a field, closes one or is doubled. Otherwise 0."""
-        view = np.frombuffer(data, np.uint8, size)
-        quotes = np.flatnonzero(view == self._dialect.quote[0])
-        before, after = view.take(quotes[::2] - 1, mode="clip"), view.take(quotes[1::2] + 1, mode="clip")
-        if not (self._is_boundary.take(before).all() and self._is_boundary.take(after).all()):
-            return 0
-        doubled = quotes[1::2][after == self._dialect.quote[0]] if b"=" in data else quotes[:0]
-        if ((view.take(doubled - 1) == ord("=")) & (view.take(doubled - 2, mode="clip") == ord('"'))).any():
-            return 0
-        count = len(quotes)
-        while count % 2:
-            size = last_line_end(data, int(quotes[count - 1]))
-            count = int(np.searchsorted(quotes, size))
-        return size
 
     def _rewrite(self, data: bytes, line: int, is_last: bool, may_keep: bool) -> CsvBlock:
         pieces, starts, faults, place = list[bytes](), [], {}, 0

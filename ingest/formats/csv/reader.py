@@ -147,7 +147,7 @@ class _Parser:
             csv.ReadOptions(use_threads=False, block_size=len(data) + 8, column_names=self._names),
             csv.ParseOptions(
                 delimiter=form.delimiter.decode(),
-                quote_char=form.quote.decode() or False,
+                quote_char=(block.has_quotes and form.quote.decode()) or False,
                 newlines_in_values=False,
                 ignore_empty_lines=False,
                 invalid_row_handler=keep,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache, cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ingest.reading.tables.words import BALANCE, RULE, SUMMARIES, TOTALS, Word, totals_word
-from ingest.schema.buffers import Vector, bytes_of, flags
+from ingest.schema.buffers import Vector, bytes_of, flags, stacks
 from ingest.schema.spelling import PLACEHOLDERS
 
 _WORD, _BLANK, _PADDED = 1, 2, 4
@@ -57,28 +58,39 @@ def _blank_texts() -> pc.SetLookupOptions:
     return pc.SetLookupOptions(pa.array(["", *PLACEHOLDERS]))
 
 
+def blanks_of(columns: Mapping[int, pa.Array]) -> dict[int, Vector]:
+    """`ColumnScan.blanks` for equally long columns. Short ones are scanned end to end."""
+    found: dict[int, Vector] = {}
+    for places in stacks(list(columns), max(map(len, columns.values()), default=0)):
+        values = columns[places[0]] if len(places) == 1 else pa.concat_arrays([columns[place] for place in places])
+        found |= zip(places, ColumnScan(values).blanks().reshape(len(places), -1), strict=True)
+    return found
+
+
 class ColumnScan:
     def __init__(self, values: pa.Array) -> None:
         self._values = values
         self._offsets, self._data = bytes_of(values)
 
-    @cached_property
-    def _edges(self) -> Vector:
-        """For each place where values meet: the two bytes before it and the two after, each pair as one number."""
-        padded = b"".join((b"\0\0", self._data.data, b"\0\0"))
-        around: Vector = np.ndarray(len(self._data) + 1, "<u4", padded, strides=1)[self._offsets.astype(np.intp)]
-        return around.view("<u2").reshape(-1, 2)
+    def _pairs(self, places: Vector) -> Vector:
+        """The two bytes from each place on, as one number. Those beyond the data repeat its first or last."""
+        if not len(self._data):
+            return np.zeros(len(places), np.uint16)
+        places = places.astype(np.intp)
+        pairs: Vector = self._data.take(places, mode="clip").astype(np.uint16)
+        places += 1
+        return pairs | self._data.take(places, mode="clip").astype(np.uint16) << 8
 
     @cached_property
     def _starts(self) -> tuple[Vector, Vector]:
         """The values that start like anything of interest, and like what."""
-        signs = _first_bytes().take(self._edges[:-1, 1])
+        signs = _first_bytes().take(self._pairs(self._offsets[:-1]))
         found = np.flatnonzero(signs > 0)
         return found, signs[found]
 
     def totals_words(self) -> Vector:
         """The places of the values that start or end with one."""
-        thirds = _last_bytes().take(self._edges[1:, 0] | 0x2020)
+        thirds = _last_bytes().take(self._pairs(self._offsets[1:] - 2) | 0x2020)
         ending = np.flatnonzero(thirds > 0)
         if len(ending) and len(self._data):
             third = self._data.take(self._offsets[ending + 1] - 3, mode="clip") | 0x20

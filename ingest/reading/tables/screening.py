@@ -16,14 +16,14 @@ from ingest.reading.columns.converter import ConvertedBlock
 from ingest.reading.tables.layout import Layout
 from ingest.reading.tables.notes import NoteRules
 from ingest.reading.tables.roles import ALL_NAMES
-from ingest.reading.tables.scanning import ColumnScan
+from ingest.reading.tables.scanning import ColumnScan, blanks_of
 from ingest.reading.tables.sums import Figures, Sums
 from ingest.reading.tables.words import CURRENCY, Word, names_summary, totals_word
 from ingest.schema import evidence as kind
 from ingest.schema.buffers import Vector, bytes_of, flags
 from ingest.schema.cells import Fault, Hints
 from ingest.schema.spelling import kinds_of
-from ingest.schema.text_cells import TextCells
+from ingest.schema.text_cells import TextCells, text_columns
 
 _SEARCHED_COLUMNS = 12
 _OPENING_ROWS = 3  # of a second table: a title, a header and a row of data
@@ -76,16 +76,10 @@ class RowScreen:
     def cells(self, batch: RowBatch, rows: Vector | None = None) -> list[TextCells]:
         natives: Sequence[Vector | None] = batch.native or [None] * len(self._hints)
         if rows is None or len(rows) == len(batch):
-            return list(map(TextCells, batch.columns, self._hints, natives))
+            return text_columns(batch.columns, self._hints, natives)
         is_run = len(rows) > 0 and rows[-1] - rows[0] + 1 == len(rows)
-        return [
-            TextCells(
-                column.slice(rows[0], len(rows)) if is_run else column.take(rows),
-                hints,
-                None if native is None else native[rows],
-            )
-            for column, hints, native in zip(batch.columns, self._hints, natives, strict=True)
-        ]
+        columns = [column.slice(rows[0], len(rows)) if is_run else column.take(rows) for column in batch.columns]
+        return text_columns(columns, self._hints, [None if native is None else native[rows] for native in natives])
 
     def screen(self, batch: RowBatch) -> ScreenedRows:
         every, watched = self.cells(batch), self._watched()
@@ -166,18 +160,19 @@ class RowScreen:
         if self._footer_rows == 0:
             return {}
         names = self._roles.names or self._roles.keys
-        blanks: dict[int, Vector] = {}
+
+        def may_have(place: int) -> bool:
+            return bool(cells[place].values.null_count or cells[place].evidence().kinds & (kind.TEXT | kind.MISSING))
+
+        places = set(filter(may_have, watched - {ALL_NAMES}))
+        blanks = {place: scans[place].blanks() for place in places & self._searched & scans.keys()}
+        blanks |= blanks_of({place: cells[place].values for place in places - blanks.keys()})
 
         def add(place: int) -> bool:
-            column = cells[place]
-            if place not in blanks and (
-                column.values.null_count or column.evidence().kinds & (kind.TEXT | kind.MISSING)
-            ):
-                blanks[place] = (scans.get(place) or ColumnScan(column.values)).blanks()
+            if place not in blanks and may_have(place):
+                blanks[place] = (scans.get(place) or ColumnScan(cells[place].values)).blanks()
             return place in blanks and bool(blanks[place].any())
 
-        for place in watched - {ALL_NAMES}:
-            add(place)
         if ALL_NAMES in watched and names and all(map(add, sorted(names, key=lambda place: place not in watched))):
             blanks[ALL_NAMES] = np.logical_and.reduce([blanks[place] for place in names])
         return blanks

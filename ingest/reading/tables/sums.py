@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -11,12 +11,29 @@ from typing import NamedTuple
 import numpy as np
 
 from ingest.formats.grids import Row
-from ingest.schema.buffers import Vector
+from ingest.schema.buffers import Vector, stacks
 from ingest.schema.spelling import shape_of, spelling_of
 
 Figures = Sequence[tuple[Vector, Vector] | None]  # by column, under each reading of `1.204`
 _GROUPS_KEPT = 1000
 _GROUPS_SEARCHED = 20_000  # at first. Each total adds some, so that those that match nothing take linear time.
+
+
+def _stacked(figures: Figures, start: int, end: int) -> Iterator[tuple[int, list[int], Vector]]:
+    """Those rows under a reading, with a line for each of some columns. The second reading only where it differs."""
+    for reading in (0, 1):
+        columns = {
+            place: readings[reading][start:end]
+            for place, readings in enumerate(figures)
+            if readings and not (reading and readings[0] is readings[1])
+        }
+        for dtype in {values.dtype for values in columns.values()}:
+            for places in stacks([place for place, values in columns.items() if values.dtype == dtype], end - start):
+                if len(places) == 1:
+                    yield reading, places, columns[places[0]][None]
+                else:  # `np.stack` would let go of the GIL for each column
+                    joined = b"".join(np.ascontiguousarray(columns[place]).data for place in places)
+                    yield reading, places, np.frombuffer(joined, dtype).reshape(len(places), -1)
 
 
 class SumFit(IntEnum):
@@ -50,17 +67,15 @@ class Sums:
         filled, starts = counts > 0, np.array(cuts[:-1], np.intp)[counts > 0] - cuts[0]
         shape = (len(counts), 2, len(figures))
         total, least, most = np.zeros(shape), np.full(shape, np.nan), np.full(shape, np.nan)
-        rows = slice(None) if filled.all() else filled
+        rows = np.flatnonzero(filled)[:, None]
         with np.errstate(all="ignore"):
-            for place, readings in enumerate(figures if len(starts) else ()):
-                for reading, every in enumerate(readings[: 1 + (readings[0] is not readings[1])] if readings else ()):
-                    values = every[cuts[0] : cuts[-1]]
-                    added = np.add.reduceat(values, starts, dtype=np.float64)
-                    if np.isnan(added).any():
-                        added = np.add.reduceat(np.where(np.isnan(values), 0, values), starts)
-                    total[rows, reading:, place] = added[:, None]
-                    least[rows, reading:, place] = np.fmin.reduceat(values, starts)[:, None]
-                    most[rows, reading:, place] = np.fmax.reduceat(values, starts)[:, None]
+            for reading, places, values in _stacked(figures, cuts[0], cuts[-1]) if len(starts) else ():
+                added = np.add.reduceat(values, starts, 1, np.float64)
+                if np.isnan(added).any():
+                    added = np.add.reduceat(np.where(np.isnan(values), 0, values), starts, 1)
+                total[rows, reading:, places] = added.T[..., None]
+                least[rows, reading:, places] = np.fmin.reduceat(values, starts, 1).T[..., None]
+                most[rows, reading:, places] = np.fmax.reduceat(values, starts, 1).T[..., None]
         return list(map(cls, counts.tolist(), total, least, most))
 
     @classmethod
