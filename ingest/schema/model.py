@@ -40,6 +40,7 @@ class Column(Struct, frozen=True, omit_defaults=True):
     year: int = 0  # of the first file whose dates waited as text, for their two-digit years
     decodes: bool = False  # bytes are stored in this text column as the text that they spell, not as Base64
     source: str = ""  # the name by which files bring it, if `name` was made from that
+    has_own_dots: bool = False  # those in `source` are part of one key, and do not join the levels of a flattened field
     written: str = ""  # the spelling that got a suffix, because a file had it beside a look-alike
     hashed: str = ""  # `hashing.key_mark` of the key under which its values are hashed
 
@@ -149,7 +150,12 @@ def with_names(columns: Sequence[Column], *, is_snake_case: bool) -> tuple[Colum
     sources = [column.spelling for column in columns]
     names = snake_names(sources, {LINEAGE}) if is_snake_case else sources
     return tuple(
-        replace(_with_field_names(column, is_snake_case), name=name, source=source if is_snake_case else "")
+        replace(
+            _with_field_names(column, is_snake_case),
+            name=name,
+            source=source if is_snake_case else "",
+            has_own_dots=is_snake_case and "." in column.name,
+        )
         for column, source, name in zip(columns, sources, names, strict=True)
     )
 

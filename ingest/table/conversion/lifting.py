@@ -34,7 +34,7 @@ def lifted(columns: Path, settings: StreamSettings, *, is_snake_case: bool) -> l
                     leaving.append((part, source))
                 elif leaves:
                     name = snake_case(inner) if is_snake_case else flat_name(inner)
-                    leaving.append((replace(part, name=name, source=inner), source))
+                    leaving.append((replace(part, name=name, source=inner, has_own_dots=False), source))
                 else:
                     staying.append(part)
         if not leaving:

@@ -58,9 +58,9 @@ class Recast:
         self._sources = dict(lifted(old.columns, settings, is_snake_case=was_snake_case))
         named = _renamed(list(self._sources), settings, is_snake_case=was_snake_case)
         if settings.destination.is_snake_case != was_snake_case:
+            flat = {one.key for one in named if settings.parse.flatten and "." in one.source and not one.has_own_dots}
             named = _respelt(named, is_snake_case=not was_snake_case)
-            if was_snake_case and settings.parse.flatten:
-                named = [as_flattened(column) if "." in column.name else column for column in named]
+            named = [as_flattened(one) if was_snake_case and one.key in flat else one for one in named]
         schema = Schema(tuple(named))
         self._rules = {_dotted(path): rule for path, rule in stored_rules(schema, settings).items()}
         self._dated = _dotted(schema.path(settings.destination.date_column or ""))
@@ -200,7 +200,7 @@ def _dotted(path: Sequence[Column]) -> str:
 
 
 def _named(column: Column, like: Column) -> Column:
-    return replace(column, name=like.name, source=like.source, written=like.written)
+    return replace(column, name=like.name, source=like.source, has_own_dots=like.has_own_dots, written=like.written)
 
 
 def _width(column: Column) -> int:
