@@ -18,11 +18,12 @@ from ingest.web.console import current
 MAX_UPLOAD_BYTES = 200_000_000  # below the host's own limit, which infra/modules/app.bicep sets
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 _POLICY = (
-    "default-src 'none'; script-src {}; style-src 'self'; img-src 'self' data:; connect-src 'self'; worker-src 'self'; "
+    "default-src 'none'; script-src {}; style-src {}; img-src 'self' data:; connect-src 'self'; worker-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
+_KEY_STYLE = "body { max-width: 40em; margin: 30vh auto; padding: 24px; font: 16px/1.5 system-ui; text-align: center }"
 _HEADERS = {
-    "Content-Security-Policy": _POLICY.format("'self'"),
+    "Content-Security-Policy": _POLICY.format("'self'", "'self'"),
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -52,11 +53,12 @@ def admit() -> Response | None:
 
 
 def _key_page() -> Response:
-    """Its script is inline, as the host would refuse a request for it that lacks the key."""
+    """Its script and style are inline, as the host would refuse a request for them that lacks the key."""
     script = (Path(__file__).parent / "static/keep-key.js").read_text(encoding="utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = _POLICY.format(f"'sha256-{digest}'")
-    return Response(render_template("key.html", script=script), headers={"Content-Security-Policy": policy})
+    digests = (base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (script, _KEY_STYLE))
+    policy = _POLICY.format(*(f"'sha256-{digest}'" for digest in digests))
+    page = render_template("key.html", script=script, style=_KEY_STYLE)
+    return Response(page, headers={"Content-Security-Policy": policy})
 
 
 def protect(response: Response) -> Response:

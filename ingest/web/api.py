@@ -31,6 +31,7 @@ from ingest.service.views.overview import Overview
 from ingest.service.views.preview import Preview, preview_in
 from ingest.service.views.profile import Profile
 from ingest.service.views.runs import RunFile, RunView, run_files
+from ingest.service.views.workbooks import MEDIA_TYPE
 from ingest.streams.discovery.selection import Selection
 from ingest.streams.stream import Stream
 from ingest.web.access import inside, inside_folder, inside_name
@@ -141,7 +142,10 @@ class ExtractQuery(Strict, kw_only=True):
 
 
 class DownloadQuery(ExtractQuery, kw_only=True):
-    format: Annotated[Literal["stored", "spreadsheet"], about("Its exact bytes, or CSV free of formulas.")] = "stored"
+    format: Annotated[
+        Literal["stored", "xlsx", "spreadsheet"],
+        about("Its exact bytes; a workbook with every text unchanged; or CSV with apostrophes against formulas."),
+    ] = "stored"
 
 
 class ProfileQuery(Dates, kw_only=True):
@@ -292,9 +296,11 @@ def download(stream: Stream, query: DownloadQuery) -> Response:
     name = query.path.rpartition("/")[2]
     if query.format == "stored":
         pieces, kind = extracts.stored_bytes(stream, query.path), "application/octet-stream"
+    elif query.format == "xlsx":
+        pieces, kind = extracts.workbook_bytes(stream, query.path), MEDIA_TYPE
+        name = extracts.workbook_name(stream, query.path)
     else:
-        pieces, kind = extracts.spreadsheet_bytes(stream, query.path), "text/csv"
-        name = extracts.spreadsheet_name(name)
+        pieces, kind, name = extracts.inert_csv_bytes(stream, query.path), "text/csv", extracts.csv_name(name)
     first = next(pieces, b"")  # so that a failure is still an error page
     pieces = chain([first], pieces)
     response = Response(_whole(pieces) if current().is_hosted else pieces, mimetype=kind)

@@ -12,8 +12,9 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from ingest.core import secrets
 from ingest.errors import ConfigError, ConflictError, ContentError, IngestError, NotFoundError
 from ingest.service.telemetry import log, logger
-from ingest.web import access, charts, formatting, import_pages, pages, routing  # noqa: F401 (it adds its pages)
+from ingest.web import access, charts, formatting, import_pages, new_pages, pages, routing  # noqa: F401 (for pages)
 from ingest.web.access import MAX_UPLOAD_BYTES
+from ingest.web.buttons import with_buttons
 from ingest.web.console import Console, current
 
 _STATUSES = ((NotFoundError, 404), (ConflictError, 409), (ContentError, 422), (ConfigError, 400), (IngestError, 503))
@@ -49,7 +50,7 @@ def _explain(error: Exception) -> Response:
             log("error", logging.ERROR, stream=None, error=f"{message} ({request.endpoint})")
     message = secrets.redact(message)
     if request.headers.get("Sec-Fetch-Site") == "same-origin":  # a page's script asks
-        message = formatting.without_flags(message)
+        message = with_buttons(message)
     if request.path.startswith("/api/") and request.headers.get("Sec-Fetch-Mode") != "navigate":  # as a download is
         return routing.as_json(routing.Problem(message), status)
     if status in (401, 403):  # a page would name the streams

@@ -5,6 +5,7 @@ In Azure any instance may get the next request. There it holds only what the led
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -67,6 +68,7 @@ class Console:
     def __init__(self, config: Config, mode: Mode) -> None:
         self.config, self.mode = config, mode
         self.is_hosted = mode != "local"
+        self.opened_folders = [x.strip() for x in os.environ.get("INGEST_CONSOLE_FOLDERS", "").split(",") if x.strip()]
         self.launcher = Launcher() if self.is_hosted else ThreadLauncher(self.expire_listings)
         self._listings: Answers[tuple[Listing, list[FileRow]]] = Foreground()
         self._containers: Answers[list[str]] = Foreground()

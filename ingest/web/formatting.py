@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime as dt
 import re
 import time
-from collections.abc import Callable
 from itertools import groupby
 
 from markupsafe import Markup, escape
@@ -13,23 +12,9 @@ from markupsafe import Markup, escape
 from ingest.core.toml_keys import toml_key
 from ingest.service.views.extracts import cell_text
 from ingest.service.views.preview import Preview
+from ingest.web.buttons import with_buttons
 
 _CELL_CHARACTERS = 300
-_BUTTONS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
-    (r":\n    ingest run .* --accept", ", review it and press Accept."),
-    (r"load it with `ingest run --file NAME --accept`", "review it and press Accept"),
-    (r"give --reload without --file, --from or --to", "press “Reload all” under Files"),
-    (r"`ingest run [^`]*--reload`", "“Reload all” under Files"),
-    (
-        r"([Rr])un (?:once )?with --reload",
-        lambda found: f"{'P' if found[1] == 'R' else 'p'}ress “Reload all” under Files",
-    ),
-    (r"or --reload is given", "or you press “Load again”"),
-    (r" with --file or --from", ""),
-    (r"`ingest unload [^`]+`, by --file or for many by --from", "Unload"),
-    (r"`ingest unload`", "Unload"),
-    (r"`ingest preview`", "“Review”"),
-)
 
 
 def number(value: int) -> str:
@@ -74,17 +59,10 @@ def cell(value: object) -> str:
     return text if len(text) <= _CELL_CHARACTERS else text[:_CELL_CHARACTERS] + "…"
 
 
-def without_flags(message: str) -> str:
-    """Messages name the command's flags, for which the console has buttons."""
-    for flags, button in _BUTTONS:
-        message = re.sub(flags, button, message)
-    return message
-
-
 def prose(message: str) -> Markup:
     """Messages put keys and commands between backticks, and lines of config four spaces in, below their reading."""
     lines = []
-    for is_config, group in groupby(without_flags(message).split("\n"), key=lambda line: line.startswith(" " * 4)):
+    for is_config, group in groupby(with_buttons(message).split("\n"), key=lambda line: line.startswith(" " * 4)):
         if is_config:
             lines.append(Markup('<code class="config">{}</code>').format("\n".join(line[4:] for line in group)))
             continue

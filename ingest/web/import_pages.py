@@ -1,26 +1,24 @@
-"""The pages on which a file is uploaded, tried with options and reviewed, or a stream begun. None changes anything."""
+"""The pages on which a file is uploaded, tried with options and reviewed. None changes anything."""
 
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Annotated
 
 from flask import render_template, request
-from msgspec import Meta
 
 from ingest.core import secrets
 from ingest.errors import ConfigError, IngestError
 from ingest.service.files import FOR_REVIEW, raw_files
-from ingest.service.views import browsing, new_streams
+from ingest.service.views import browsing
 from ingest.service.views.explain import saved_options, unloaded_among
 from ingest.service.views.preview import first_lines, preview_in, sheets_of
 from ingest.streams.config.keys import options_toml
 from ingest.streams.stream import Stream
-from ingest.web import api, places
+from ingest.web import api
 from ingest.web.access import MAX_UPLOAD_BYTES, inside, inside_folder, inside_name
 from ingest.web.console import API_WAIT, current
 from ingest.web.fields import EVERY_SHEET, parse_fields
-from ingest.web.pages import Paged, Paging, blueprint, stream_page
+from ingest.web.pages import Paged, Paging, stream_page
 from ingest.web.routing import read_body, read_query
 
 
@@ -38,29 +36,6 @@ class OptionsQuery(api.Search, kw_only=True):
 
 class LivePreview(api.PreviewRequest, kw_only=True):
     target: str | None = None
-
-
-class NewStreamQuery(api.Strict, kw_only=True):
-    source: str = ""  # the stream that has it
-    folder: str = ""
-    name: Annotated[str, Meta(max_length=60)] = ""
-    key: str = ""  # may repeat
-
-
-@blueprint.get("/new")
-def new_stream() -> str:
-    console, query = current(), read_query(NewStreamQuery)
-    if not query.source:
-        return render_template("new.html", query=query, sources=places.sources(console.config), suggestion=None)
-    lender, folder = console.stream(query.source), inside_folder(query.folder)
-    contents, suggestion, problem = new_streams.folder_in(lender, folder), None, None
-    try:
-        if query.name:
-            suggestion = new_streams.suggest(lender, folder, query.name, request.args.getlist("key"))
-    except IngestError as error:
-        problem = secrets.redact(str(error))
-    shown = {"identity": lender.source.identity, "folder": folder, "contents": contents, "problem": problem}
-    return render_template("new.html", query=query, suggestion=suggestion, **shown)
 
 
 @stream_page("/upload")

@@ -16,7 +16,7 @@ from ingest.service.files import unload
 from ingest.service.views import browsing, extracts
 from ingest.service.views.dictionary import dictionary
 from ingest.service.views.explain import explain, saved_options
-from ingest.service.views.loads import is_held_back, loads
+from ingest.service.views.loads import loads
 from ingest.service.views.overview import URGENT
 from ingest.service.views.runs import run_files
 from ingest.streams.config.keys import options_toml
@@ -161,7 +161,7 @@ def history(stream: Stream) -> str:
         "history.html",
         stream=stream,
         is_listing=listed.is_listing,
-        held=[row for row in listed.matched if is_held_back(row)],
+        failed=[row for row in listed.matched if row.state == "failed"],
         waiting=[row for row in listed.matched if row.is_waiting],
         has_versions=has_versions,
         shows_versions=shows_versions,

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.parse import quote
 
 from ingest.core import secrets
+from ingest.core.settings import SourceSettings
 from ingest.errors import IngestError, NotFoundError
-from ingest.storage import open_source, parse_location
+from ingest.service.views.lending import account_of
+from ingest.storage import parse_location
 from ingest.streams.config import Config
 from ingest.web.console import Console
 
@@ -25,11 +27,7 @@ def accounts(console: Console) -> list[SourceAccount]:
     found: dict[str, SourceAccount] = {}
     for name, settings in console.config.streams.items():
         location = parse_location(settings.source.url)
-        try:
-            title = "This machine" if location.kind == "local" else "Amazon S3"
-            title = open_source(settings.source).identity.split("/")[2] if location.kind == "azure" else title
-        except IngestError:
-            title = settings.source.connection or "Azure Storage"
+        title = account_of(settings.source)
         is_new, account = title not in found, found.setdefault(title, SourceAccount(title))
         account.containers.setdefault(location.container, []).append((location.path, name))
         if is_new and location.kind != "local":
@@ -42,13 +40,15 @@ def accounts(console: Console) -> list[SourceAccount]:
     return list(found.values())
 
 
-def sources(config: Config) -> dict[str, str]:
-    """Each source that can be opened, with a stream that reads it."""
-    found: dict[str, str] = {}
-    for name, settings in config.streams.items():
-        with suppress(IngestError):
-            found.setdefault(open_source(settings.source).identity, name)
-    return found
+def url_beside(source: SourceSettings, typed: str) -> str:
+    """Of a container and folder in the same account, or of a local path."""
+    location = parse_location(source.url)
+    if location.kind == "local" or "://" in typed:
+        return typed
+    container, _, path = typed.strip("/").partition("/")
+    if location.account:
+        return f"https://{location.account}.blob.{location.cloud}/{container}/{quote(path)}".rstrip("/")
+    return f"{source.url.partition(':')[0]}://{container}/{path}".rstrip("/")
 
 
 def resolve(config: Config, typed: str) -> tuple[str, str]:

@@ -69,9 +69,10 @@ def as_json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value, enc_hook=str), status, mimetype="application/json")
 
 
-def read_query(kind: type[T]) -> T:
-    """`code` is the host's, and a form sends its empty fields too."""
+def read_query(kind: type[T], but: str = "") -> T:
+    """`code` is the host's, and a form sends its empty fields too. Names that start with `but` are left out."""
     given = {name: value for name, value in request.args.items() if value and name != "code"}
+    given = {name: value for name, value in given.items() if not (but and name.startswith(but))}
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 from azure.storage.queue import QueueClient
+from jinja2 import BytecodeCache
 
 from ingest.service.queue.topology import HOST_CONNECTION, WORK_QUEUE
 from ingest.service.views.status import change_token
@@ -27,7 +28,25 @@ QUIET_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    # This takes the place of Playwright's own list. The first line's features would ask other hosts; the second's
+    # start processes for each window and page, which is a third of a test's time.
+    "--disable-features=AimEnabled,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch,"
+    "RenderDocument,SpareRendererForSitePerProcess,WebUIOmniboxAimPopup,WebUIOmniboxPopup,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,HttpsUpgrades,LensOverlay,PaintHolding,ThirdPartyStoragePartitioning",
 ]
+
+
+class CompiledTemplates(BytecodeCache, dict):
+    """Shared by all consoles, as compiling costs more than most tests do."""
+
+    def load_bytecode(self, bucket):
+        bucket.code = self.get(bucket.key)
+
+    def dump_bytecode(self, bucket):
+        self[bucket.key] = bucket.code
+
+
+TEMPLATES = CompiledTemplates()
 
 
 class Visitor:
@@ -36,6 +55,7 @@ class Visitor:
     def __init__(self, bench):
         self.console = consoles.Console(load_config(bench.path), "local")
         self.client = create_app(self.console).test_client()
+        self.client.application.jinja_env.bytecode_cache = TEMPLATES
 
     def get(self, path="", /, **query):
         return self.client.get(f"/api/streams/data{path}", query_string=query)
@@ -141,7 +161,7 @@ def site(visit):
         yield start
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:

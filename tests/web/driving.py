@@ -1,5 +1,9 @@
 """What a user does in Chromium."""
 
+import io
+from pathlib import Path
+
+import openpyxl
 from playwright.sync_api import expect
 
 DROP = """files => {
@@ -20,6 +24,19 @@ def run_ends(page, state):
 def drop(page, files):
     page.wait_for_load_state()
     page.evaluate(DROP, files)
+
+
+def download_rows(page, link):
+    with page.expect_download() as download:
+        click(page, link)
+    sheet = openpyxl.load_workbook(io.BytesIO(Path(download.value.path()).read_bytes())).active
+    assert not any(cell.data_type == "f" for row in sheet for cell in row)
+    return list(sheet.values)
+
+
+def scrolls_sideways(page):
+    """A grid of a file's own columns may, inside its card."""
+    return page.evaluate("[...document.querySelectorAll('html, .card')].some(one => one.scrollWidth > one.clientWidth)")
 
 
 def shows(page, text, part="main"):

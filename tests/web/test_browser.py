@@ -1,5 +1,6 @@
-"""Chromium, against `ingest serve` and Azurite."""
+"""Whole jobs in Chromium, against Azurite."""
 
+import datetime as dt
 import re
 import threading
 from pathlib import Path
@@ -13,7 +14,7 @@ from ingest.functions import http
 from ingest.streams.config import load_config
 from tests.support.functions_host import ROOT
 from tests.support.streams import BY_DAY, DATED, days
-from tests.web.driving import DROP, click, run_ends
+from tests.web.driving import DROP, click, download_rows, run_ends
 from tests.web.hosted import HostedConsole
 
 
@@ -45,9 +46,7 @@ def test_upload_fix_options_import_preview_and_profile(bench, serve, page):
     expect(page.get_by_role("cell", name="2026-03-02,<b>9</b>,9")).to_be_visible()
     page.get_by_role("link", name="partition_day=2026-03-02").click()
     expect(page.locator(".grid tbody tr")).to_have_count(2)
-    with page.expect_download() as download:
-        click(page, "Download for a spreadsheet")
-    assert Path(download.value.path()).read_text("utf-8-sig").split()[1] == "2026-03-02,2,ragged.csv"
+    assert download_rows(page, "Download for a spreadsheet")[1] == (dt.datetime(2026, 3, 2), 2, "ragged.csv")
 
     click(page, "Profile")
     expect(page.locator("main")).to_contain_text("1 duplicated key in 2 rows.")
@@ -65,10 +64,10 @@ def test_upload_fix_options_import_preview_and_profile(bench, serve, page):
 
 
 @pytest.mark.parametrize("place", ["azure"], indirect=True)
-def test_select_search_unload_and_keep_raw(bench, serve, page):
+def test_select_search_unload_and_keep_raw(bench, site, page):
     for day in (1, 2, 3, 11, 12):
         bench.put(f"ads_2026-03-{day:02}.csv", days((day, day)))
-    files = serve(DATED) + "/streams/data"
+    files = site(DATED)
     page.goto(files)
     page.get_by_label("Select ads_2026-03-02.csv").check()
     click(page, "Fetch selected")

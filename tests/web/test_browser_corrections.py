@@ -157,18 +157,19 @@ def test_sheets_are_a_choice(bench, site, page):
     assert bench.values() == [1]
 
 
-def test_a_new_stream_is_worked_out_from_a_folder_and_its_config_loads(bench, site, page):
-    for day in (1, 2):
-        bench.put(f"shop/orders_2026-03-0{day}.csv", days((day, day)))
-    page.goto(site().removesuffix("/streams/data"))
-    click(page, "New stream")
-    click(page, bench.place.source_store.identity)
-    click(page, "shop")
-    page.get_by_label("Name").fill("orders")
-    click(page, "Work out the config")
-    expect(page.locator(".grid tbody tr")).to_have_count(1)
-    page.get_by_label("id", exact=True).click()
-    expect(page.locator("pre")).to_contain_text('primary_key = ["id"]')
-    expect(page.get_by_label("id", exact=True)).to_be_checked()
-    bench.path.write_text(f"{bench.path.read_text()}\n{page.locator('pre').text_content()}")
-    assert list(bench.statuses("orders").values()) == ["loaded", "loaded"]
+def test_a_part_of_an_upserted_delivery_is_reviewed_by_partition_and_replaced(bench, site, page):
+    for name, content in (("x/1.csv", days((1, 1))), ("x/2.csv", days((2, 2))), ("x/_SUCCESS", "")):
+        bench.put(name, content)
+    keys = {"source.delivery": "folder", "source.recursive": True, "source.wait_for": "_SUCCESS"}
+    url = site(BY_DAY | keys | {"destination.format": "delta", "destination.mode": "upsert", "primary_key": ["id"]})
+    bench.run()
+    page.goto(url)
+    click(page, "x/")
+    page.get_by_role("row", name="x/2.csv Replace").get_by_role("link").click()
+    drop(page, {"whatever.csv": days((3, 2))})
+    for row in ("2026-03-02 left empty 1 1 0 0", "2026-03-03 0 0 1 1"):
+        expect(page.get_by_role("row", name=row)).to_be_visible()
+    assert source_text(bench, "x/2.csv") == days((2, 2))
+    click(page, "Save and replace")
+    run_ends(page, "succeeded")
+    assert sorted(day.day for day in bench.read()["day"]) == [1, 3]

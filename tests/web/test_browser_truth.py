@@ -6,6 +6,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from ingest.core.threads import each
 from ingest.functions import triggers
 from ingest.service.views import browsing
 from ingest.streams.config import load_config
@@ -13,7 +14,7 @@ from ingest.streams.stream import Stream
 from ingest.web import pages
 from tests.support.streams import BY_DAY, DATED, days
 from tests.web.claims import hold, lapse_claims
-from tests.web.driving import click, drop, run_ends, shows
+from tests.web.driving import click, download_rows, drop, run_ends, scrolls_sideways, shows
 from tests.web.hosted import drain, served
 
 pytestmark = pytest.mark.parametrize("place", ["azure"], indirect=True)
@@ -172,14 +173,13 @@ def test_search_explains_itself_and_unload_passes_over_pending_files(bench, site
     run_ends(page, "succeeded")
     expect(page.locator("tbody .name")).to_have_text(["ads_2026-03-01.csv"])
     click(page, "ads_2026-03-01.csv")
-    shows(page, "or you press “Load again”")
+    shows(page, "“Load again” or a change brings it back")
     assert bench.values() == []
 
 
 def test_a_hundred_long_names_can_be_ticked_and_pages_fit_a_phone(bench, site, page):
     names = [f"{'export' * 15}_{number:03}.csv" for number in range(100)]
-    for name in names:
-        bench.put(name, f"{'column' * 20}\n1\n")
+    each(lambda name: bench.put(name, f"{'column' * 20}\n1\n"), names)
     url = site()
     bench.run(files=names[:1])
     page.goto(url)
@@ -187,14 +187,37 @@ def test_a_hundred_long_names_can_be_ticked_and_pages_fit_a_phone(bench, site, p
     click(page, "Parse options")
     expect(page.locator("#shown option")).to_have_count(100)
     shows(page, "would load", "#verdict")
-    overflow = "[...document.querySelectorAll('html, .card')].some(one => one.scrollWidth > one.clientWidth)"
     page.goto(url + "/schema")
-    assert not page.evaluate(overflow)
+    assert not scrolls_sideways(page)
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(url + "/upload")
     drop(page, {names[0]: "id\n1\n"})
     shows(page, "name taken")
-    assert not page.evaluate(overflow)
+    assert not scrolls_sideways(page)
+    run = page.request.get(url.replace("/streams", "/api/streams") + "/runs").json()[0]["id"]
+    own = ["?wildcard=000", f"/file?name={names[0]}", "/runs", f"/runs/{run}", "/history", "/schema", "/profile"]
+    shared = ["/", "/storage", "/reference", "/new", f"/streams/{names[0]}"]
+    for address in [url + path for path in own] + [home(url) + path for path in shared]:
+        page.goto(address)
+        assert not scrolls_sideways(page), address
+
+
+def test_figures_need_no_mouse_downloads_keep_text_and_the_api_errs_in_json(bench, site, page):
+    texts = ["Sale;+10%", "a;=SUM(A1)", "=1+1"]
+    bench.put("a.csv", "note,n\n" + "".join(f'"{text}",{number}\n' for number, text in enumerate(texts)))
+    url = site()
+    bench.run()
+    page.goto(url + "/profile")
+    page.get_by_text("The histogram as figures").press("Enter")
+    expect(page.locator("details tbody tr")).to_have_text(["011", "121", "231"])
+    page.goto(url + "/profile?from=2026-03-02&to=2026-03-01")
+    shows(page, "after its end", "#live")
+    page.goto(f"{url}/extract?path={bench.outputs()[0]}")
+    assert [row[0] for row in download_rows(page, "Download for a spreadsheet")] == ["note", *texts]
+    ask = "path => fetch(path, { headers: { Accept: 'text/html, */*; q=.2' } }).then(reply => reply.json())"
+    assert "no stream" in page.evaluate(ask, "/api/streams/none")["error"]
+    fetch = page.evaluate(ask, "/api/openapi.json")["paths"]["/api/streams/{stream}/fetch"]["post"]
+    assert "Location" in fetch["responses"]["202"]["headers"]
 
 
 def test_storage_that_hangs_holds_up_only_its_own_stream(bench, site, page, monkeypatch):

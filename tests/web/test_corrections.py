@@ -66,7 +66,7 @@ def test_an_upsert_review_ranks_the_keys_as_the_merge_will(bench, visit):
     change = visitor.post("/review", name="b.csv", raw="b.csv").json["change"]
     assert figures(change) == {1: (4, 3, 1, 2), 2: (0, 0, 1, 1), 3: (0, 0, 1, 1)}
     assert (change["rows_replaced"], change["replaced"]) == (3, {"a.csv": 3})
-    assert change["notices"][-1].startswith("2 of its rows stay out")
+    assert change["notices"][-1].startswith("2 row(s) of it stay out")
     visitor.run("/correct", name="b.csv", raw="b.csv")
     assert bench.read().groupby("day")["id"].count().tolist() == [2, 1, 1]
     assert visitor.get("/loads").json[0]["replaced"] == change["replaced"]
@@ -99,6 +99,7 @@ def test_a_part_is_reviewed_and_replaced_within_its_delivery(bench, visit, monke
     bench.run()
     assert ids(bench) == [1, 3, 4]
     assert visitor.run("/correct", name="x/", options={"footer_rows": 1})["loaded"] == 1 and ids(bench) == [3]
+    assert "apply to this file: footer_rows" in visitor.page("options", file="fixed.csv", raw="true", target="x/2.csv")
 
 
 @pytest.mark.parametrize(
@@ -206,10 +207,3 @@ def test_a_sign_inside_a_text_is_marked_only_in_a_line_that_could_call_something
         ["Sale;+10%", "list:\n- one"],
         ["x;'+1&", "1&cmd|y!z"],
     ]
-
-
-def test_the_api_errs_in_json_and_describes_where_runs_are_followed(visit):
-    client = visit().client
-    assert "no stream" in client.get("/api/streams/none", headers={"Accept": "text/html, */*; q=.2"}).json["error"]
-    fetch = client.get("/api/openapi.json").json["paths"]["/api/streams/{stream}/fetch"]["post"]
-    assert "Location" in fetch["responses"]["202"]["headers"]

@@ -11,10 +11,11 @@ def test_a_delivery_is_uploaded_shown_and_unloaded(bench, visit, folder, name):
         bench.put(f"{folder}{number}.csv", f"id\n{number}\n")
     assert visitor.states()[name] == "skipped"
     assert f"It waits for {folder}_SUCCESS." in visitor.page("file", name=name)
+    assert f"replace={folder}2.csv" in visitor.page("file", name=name)
     assert visitor.put(f"{folder}_SUCCESS", b"ok").status_code < 300
     bench.run()
     assert f"{folder}2.csv" in visitor.page("file", name=name)
-    assert "loaded" in visitor.page(folder=folder)
+    assert all("badge loaded" in visitor.page(folder=shown) for shown in ("", folder))
     assert visitor.post("/preview", name=name).json["rows"] == [{"id": 1}]
     assert visitor.get("/file", name=f"../{name}").status_code == 400
     visitor.run("/unload", files=[name])

@@ -4,6 +4,7 @@ import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import openpyxl
 import pyarrow.parquet as pq
 import pytest
 from azure.core.exceptions import HttpResponseError
@@ -59,6 +60,8 @@ def test_runs_stay_true_across_overlaps_and_instances(bench, queue):
         bench.put(name, content)
     settings = {"INGEST_CONFIG": str(bench.path)}
     with FunctionApp(settings) as app:
+        idle = ask(app, "POST", "/fetch", {"to": "2001-01-01"})["id"]
+        app.drain(queue)
         first, second = (ask(app, "POST", "/fetch", {})["id"] for _ in range(2))
         for _ in range(3):  # both runs are planned, and the first one's files are loaded
             [message] = queue.receive(1, hide_seconds=60)
@@ -68,6 +71,7 @@ def test_runs_stay_true_across_overlaps_and_instances(bench, queue):
     unfinished = tasks.decode(held.text).run
 
     with FunctionApp(settings) as app:  # the instance that took the last message has stopped
+        assert ask(app, "GET", f"/runs/{idle}")["state"] == "succeeded"
         run = ask(app, "GET", f"/runs/{unfinished}")
         assert run["state"] in ("queued", "running") and run["batches_waiting"] == 1
         app.message(held.text, dequeue_count=2)
@@ -85,6 +89,8 @@ def test_runs_stay_true_across_overlaps_and_instances(bench, queue):
         assert ask(app, "GET", f"/runs/{late}")["notices"] == ["1 file had loaded before."]
         path = ask(app, "GET", "/file?name=bad.csv")["loads"][0]["outputs"][0]["path"]
         assert pq.read_table(io.BytesIO(ask(app, "GET", f"/download?path={path}")))["id"].to_pylist() == [1]
+        book = openpyxl.load_workbook(io.BytesIO(ask(app, "GET", f"/download?path={path}&format=xlsx")))
+        assert list(book.active.values)[1] == (1, 1, "bad.csv")
     assert bench.values() == [1, 7, 8]
     container, folder = bench.place.destination["url"].split("/")[2:]
     for stored in (path, "_ingest/data/raw/fixed.csv"):

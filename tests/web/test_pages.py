@@ -147,23 +147,3 @@ def test_containers_are_listed_or_typed_and_only_sources_open(bench, visit, azur
     monkeypatch.setenv(CONNECTION + "_SAS", azurite.connection_string(sas_token(container)))
     page = visit({"source.connection": CONNECTION + "_SAS"}).page("/storage")
     assert "cannot be listed" in page and f"{container}/in" in page and other not in page
-
-
-@pytest.mark.parametrize("place", ["proxied"], indirect=True)
-def test_a_new_stream_borrows_its_key_without_showing_it_and_reads_no_setting(bench, visit, monkeypatch):
-    monkeypatch.setenv("PRIVATE", "elsewhere")
-    bench.put("${PRIVATE}/a.csv", "id\n1\n")
-    page = visit().page("/new", source="data", folder="${PRIVATE}", name="shop")
-    assert "${DESTINATION_ENCRYPTION_KEY}" in page and "/in/$${PRIVATE}" in page
-    assert bench.place.destination["encryption_key"] not in page and "elsewhere" not in page
-
-
-@local
-def test_a_new_stream_stays_inside_the_sources_and_takes_no_keys(bench, visit, tmp_path):
-    bench.put("shop/a.csv", "id\n1\n")
-    (tmp_path / "outside").mkdir()
-    (tmp_path / "in/link").symlink_to(tmp_path / "outside")
-    visitor = visit()
-    for query in ({"folder": "../outside"}, {"folder": "link"}, {"transform": "a:b"}):
-        visitor.page("/new", 400, source="data", name="shop", **query)
-    assert "Choose another name" in visitor.page("/new", source="data", folder="shop", name="data")

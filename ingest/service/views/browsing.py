@@ -13,7 +13,7 @@ from msgspec import Struct
 from ingest.errors import ConfigError
 from ingest.service.views.status import FileState, departed_files, file_states, recorded_state
 from ingest.storage import Entry
-from ingest.streams.discovery.deliveries import ROOT
+from ingest.streams.discovery.deliveries import is_delivery
 from ingest.streams.discovery.listing import gather, look_up
 from ingest.streams.discovery.matching import glob_to_pattern
 from ingest.streams.discovery.selection import Found, Selection
@@ -164,13 +164,13 @@ def why_none_found(stream: Stream, listing: Listing, dates: Selection) -> list[s
 
 
 def contents(rows: Iterable[FileRow], folder: str) -> tuple[list[FileRow], set[str]]:
-    """The files directly in `folder`, and the folders there that hold the rest."""
-    files, folders = [], set()
+    """The files and deliveries directly in `folder`, and the folders there that hold the rest."""
+    files, folders, needed = [], set[str](), set[str]()
     for row in rows:
         if row.name.startswith(folder):
             end = row.name.find("/", len(folder))
-            if end < 0 or row.name == ROOT:
+            if end in (-1, len(row.name) - 1):
                 files.append(row)
             else:
-                folders.add(row.name[:end])
-    return files, folders
+                (folders if row.state == "not matched" else needed).add(row.name[:end])
+    return files, needed | (folders - {row.name[:-1] for row in files if is_delivery(row.name)})

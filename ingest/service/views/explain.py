@@ -15,6 +15,7 @@ from ingest.errors import ConflictError, IngestError
 from ingest.schema.accounts import Part, SetAside
 from ingest.service.files import record_of
 from ingest.service.views.status import file_states, recorded_state
+from ingest.streams.discovery.deliveries import folder_of
 from ingest.streams.discovery.selection import Selection
 from ingest.streams.loading import planning
 from ingest.streams.stream import Stream
@@ -51,7 +52,6 @@ class LoadView(Struct):
     copy_of: str | None
     outputs: list[OutputView]
     parts: tuple[Part, ...]
-    files: list[str]  # of a delivery
     notices: tuple[str, ...]
     skipped: list[SetAside]
     rejected: list[SetAside]
@@ -68,6 +68,7 @@ class Explanation(Struct):
     date: dt.datetime | None = None
     labels: dict[str, str] = field(default_factory=dict)
     overrides: dict[str, object] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)  # of a delivery: those in the source, or else those that loaded
     loads: list[LoadView] = field(default_factory=list)
 
 
@@ -92,8 +93,11 @@ def _explain(stream: Stream, name: str) -> Explanation:
     # Whether a file is the newest depends on the others.
     selection = Selection(files=(name,) if stream.settings.source.process_all else ())
     present = planning.find(stream, selection, missing_ok=True)
-    listed = next((found.match for found in present if found.entry.path == name), None)
-    if match := listed or stream.intake.match_of(file or File(name)):
+    listed = next((found for found in present if found.entry.path == name), None)
+    members = file.load.members if file and file.load and not file.load.unloaded else ()
+    result.files = [part.name for part in listed.company.parts] if listed else []
+    result.files = result.files or [folder_of(name) + member.name for member in members]
+    if match := listed.match if listed else stream.intake.match_of(file or File(name)):
         result.date, result.labels = match.date, dict(match.labels)
     status = next((status for status in file_states(stream, present) if status.name == name), None)
     if status is None and file and file.loads:
@@ -107,8 +111,8 @@ def _explain(stream: Stream, name: str) -> Explanation:
 
 
 def saved_options(stream: Stream, names: Iterable[str]) -> list[dict[str, object]]:
-    """Each file's own `parse.` keys."""
-    return [file.overrides if (file := record_of(stream, name)) else {} for name in names]
+    """Each file's own `parse.` keys. A part has those of its delivery."""
+    return [file.overrides if (file := record_of(stream, stream.intake.whole_name(name))) else {} for name in names]
 
 
 def unloaded_among(stream: Stream, names: Iterable[str]) -> int:
@@ -148,7 +152,6 @@ def load_view(stream: Stream, load: Load) -> LoadView:
         copy_of=load.copy_of,
         outputs=outputs,
         parts=load.parts,
-        files=[member.name for member in load.members],
         notices=load.notices,
         skipped=first_rows(SKIPPED) or list(load.skipped),
         rejected=first_rows(REJECTS),

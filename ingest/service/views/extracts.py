@@ -13,9 +13,10 @@ from itertools import chain, islice
 import msgspec
 from msgspec import Struct
 
-from ingest.errors import ConflictError, NotFoundError
+from ingest.errors import ConfigError, ConflictError, NotFoundError
 from ingest.schema.accounts import SetAside
 from ingest.service.views.preview import ColumnView
+from ingest.service.views.workbooks import workbook
 from ingest.streams.discovery.selection import Selection
 from ingest.streams.rows import snapshot_of, undisturbed
 from ingest.streams.stream import Stream
@@ -68,7 +69,12 @@ def stored_bytes(stream: Stream, path: str) -> Iterator[bytes]:
         yield from iter(lambda: source.read(1 << 20), b"")
 
 
-def spreadsheet_bytes(stream: Stream, path: str) -> Iterator[bytes]:
+def workbook_bytes(stream: Stream, path: str) -> Iterator[bytes]:
+    columns, rows = _rows(stream, path, find_output(stream, path), _PIECE_ROWS)
+    return workbook([column.name for column in columns], rows, cell_text)
+
+
+def inert_csv_bytes(stream: Stream, path: str) -> Iterator[bytes]:
     """CSV in which a text that would be taken for a formula has an apostrophe before it."""
     columns, rows = _rows(stream, path, find_output(stream, path), _PIECE_ROWS)
     lines = chain([[column.name for column in columns]], rows)
@@ -80,7 +86,13 @@ def spreadsheet_bytes(stream: Stream, path: str) -> Iterator[bytes]:
         start = b""
 
 
-def spreadsheet_name(name: str) -> str:
+def workbook_name(stream: Stream, path: str) -> str:
+    """An output's own name may say nothing of its rows, as in a Delta table."""
+    own = split_extensions(path.rpartition("/")[2])[0]
+    return "_".join(filter(None, [stream.name, find_output(stream, path).partition, own])) + ".xlsx"
+
+
+def csv_name(name: str) -> str:
     return split_extensions(name)[0] + ".csv"
 
 
@@ -104,6 +116,8 @@ def _rows(stream: Stream, path: str, output: Output, step: int) -> tuple[list[Co
     if output.partition in SET_ASIDE:
         types = {"origin": "text", "line": "integer", "text": "text", "reason": "text"}
         return [ColumnView(*item) for item in types.items()], _rejected(stream, path, output)
+    if output.form is None:
+        raise ConfigError(f"{path} was copied as it is, so it has no rows. Download it as stored.")
     snapshot = snapshot_of(stream, Selection(), lambda other: other == path)
     if output.rows and not snapshot.partitions:
         raise ConflictError(f"{path} has just been replaced.")

@@ -1,4 +1,4 @@
-"""A stream's loads, newest first, and the files that wait for something or someone."""
+"""A stream's loads, newest first."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import datetime as dt
 
 from msgspec import Struct
 
-from ingest.service.views.browsing import FileRow
 from ingest.streams.stream import Stream
 
 
@@ -41,8 +40,3 @@ def loads(stream: Stream) -> list[LoadRow]:
         for name, load in sorted(own, key=lambda pair: (pair[1].started, pair[0]), reverse=True)
         if not load.copy_of
     ]
-
-
-def is_held_back(row: FileRow) -> bool:
-    """Whether it failed with the advice of a guard or a check. Only a review shows that accepting it is enough."""
-    return row.state == "failed" and any(sign in (row.message or "") for sign in ("--accept", "\n    "))

@@ -1,121 +1,181 @@
-"""The config for a folder inside a stream's source, with a preview. That stream lends its access and its lake."""
+"""The config for a folder, with a preview, as `ingest init` works it out and someone has marked it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Mapping
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ingest.core import secrets
+from ingest.core.settings import ParseSettings
 from ingest.errors import ConfigError, IngestError
 from ingest.schema.model import Schema
-from ingest.service.views.preview import Preview, preview
+from ingest.schema.names import column_key
+from ingest.service.views.extracts import cell_text
+from ingest.service.views.lending import Root
+from ingest.service.views.preview import Preview, preview, sheet_names_in
+from ingest.service.views.profile import target_of
 from ingest.service.views.proposal import LARGEST_BYTES, MOST_NAMES, propose
-from ingest.service.views.proposal.deciding import StreamProposal
+from ingest.service.views.proposal.deciding import Question, StreamProposal
 from ingest.service.views.proposal.writing import config_text
-from ingest.storage import open_source, parse_location
-from ingest.streams.config import stream_from_settings
+from ingest.streams.config import Config, keys, stream_from_settings
+from ingest.streams.rules.advice import Keys
+from ingest.streams.rules.modes import COMPETING
 from ingest.streams.stream import Stream
 
-_LENT = {
-    "source": (
-        *("connection", "sas_token", "region", "endpoint", "access_key_id", "secret_access_key"),
-        *("archive_password", "pgp_key", "pgp_passphrase"),
-    ),
-    "destination": ("connection", "sas_token", "encryption_key", "encryption_scope"),
-}
-_LISTED = 200
+_SHOWN_ROWS = 10
+_CHECKED_ROWS = 2000
 
 
-class Folder(NamedTuple):
-    folders: list[str]
-    files: list[str]  # the first ones
+class Markings(NamedTuple):
+    """All that a request can add to a config. Columns are written `stream.column`, and answers `stream.answer`."""
+
+    keys: Collection[str] = ()  # the columns of primary keys
+    references: Mapping[str, str] = {}  # for a column, the one that it is a foreign key to
+    latest: Collection[str] = ()  # the streams that keep one row for each key
+    answers: Collection[str] = ()  # to the proposal's own questions
+    options: Mapping[str, object] = {}  # `parse.` keys
 
 
 class NewStream(Struct):
     name: str
     files: int
-    primary_key: list[str]
+    reasons: list[str]
+    questions: list[Question]
+    primary_key: list[str] = []
+    keeps_latest: bool = False
+    key_verdict: str | None = None  # on the first rows of the preview's file
     preview: Preview | None = None  # of its newest file
-    problem: str | None = None  # with that
+    sheets: list[str] = []
+    problems: list[str] = []
 
 
 class Suggestion(Struct):
     streams: list[NewStream]
     text: str  # of the config, which names no secret
     notices: list[str]
+    targets: list[str]  # the primary keys that a column could refer to
 
 
-def folder_in(lender: Stream, folder: str) -> Folder:
-    _url_of(lender, folder)
-    folders = (path.rstrip("/") for path in lender.source.folders(folder))
-    files = (entry.path for entry in lender.source.list(folder, recursive=False))
-    shown = (path for path in folders if not lender.intake.why_left_out(path + "/"))
-    return Folder(*(sorted(filter(str.isprintable, islice(paths, _LISTED))) for paths in (shown, files)))
-
-
-def suggest(lender: Stream, folder: str, name: str, marked: Collection[str]) -> Suggestion:
-    """`marked` holds `stream.column` for each column of a primary key."""
-    if name in {one for settings in lender.config.streams.values() for one in (settings.name, settings.table_name)}:
+def suggest(root: Root, folder: str, name: str, marks: Markings) -> Suggestion:
+    config = root.config
+    taken = {one for settings in config.streams.values() for one in (settings.name, settings.table_name)}
+    if name in taken:
         raise ConfigError(f"The config has a stream or table {name!r} already. Choose another name.")
-    lent = {
-        f"{side}.{key}": _literal(value)
-        for side, keys in _LENT.items()
-        for key in keys
-        if (value := getattr(getattr(lender.settings, side), key))
-    }
-    urls = {
-        "source.url": _literal(_url_of(lender, folder)),
-        "destination.url": _literal(lender.settings.destination.url),
-    }
-    proposal = propose(urls["source.url"], urls["destination.url"], lender.config.folder, lent, name)
-    streams = []
+    keys.convert(options := keys.checked(marks.options, ("parse",)), ParseSettings, "parse.")
+    given = _literal(root.lent_keys() | {f"parse.{key}": value for key, value in options.items()})
+    urls = _literal({"source.url": root.url_of(folder), "destination.url": root.lender.destination.url})
+    proposal = propose(urls["source.url"], urls["destination.url"], config.folder, given, name)
     for one in proposal.streams:
-        while one.name in lender.config.streams:
+        one.keys |= {key: _from_config(one.keys[key], config.folder) for key in ("source.url", "destination.url")}
+        while one.name in taken:
             one.name += "_new"
-        streams.append(new := _previewed(one, urls | lent))
-        columns = [column.name for column in new.preview.columns] if new.preview else []
-        new.primary_key = [column for column in columns if f"{one.name}.{column}" in marked]
-        if new.primary_key:
-            one.keys = one.keys | {"primary_key": list(map(_literal, new.primary_key))}
-            one.optional = {key: value for key, value in one.optional.items() if key != "primary_key"}
+    names = dict.fromkeys([*config.streams, *(one.name for one in proposal.streams)], root.lender)
+    streams = [
+        _MarkedProposal(one, urls | given, marks).marked(Config(names, config.folder)) for one in proposal.streams
+    ]
+    keyed: list[Any] = [*config.streams.values(), *streams]
+    targets = [f"{one.name}.{one.primary_key[0]}" for one in keyed if len(one.primary_key) == 1]
     left_out = [f"No stream takes {', '.join(proposal.left_out)}."] if proposal.left_out else []
-    return Suggestion(streams, secrets.redact(config_text(proposal.streams)), proposal.notices + left_out)
+    return Suggestion(streams, secrets.redact(config_text(proposal.streams)), proposal.notices + left_out, targets)
 
 
-def _literal(text: str) -> str:
-    """A folder's name must not read the environment."""
-    return text.replace("${", "$${")
+def _from_config(url: Any, folder: Path) -> Any:
+    """A folder beside the config is written as the config would, so that the two can move together."""
+    return os.path.relpath(url, folder) if Path(url).is_relative_to(folder) else url
 
 
-def _url_of(lender: Stream, folder: str) -> str:
-    source = lender.settings.source
-    address, mark, token = source.url.partition("?") if parse_location(source.url).sas_token else (source.url, "", "")
-    url = f"{address.rstrip('/')}/{quote(folder) if address.startswith('http') else folder}".rstrip("/") + mark + token
-    is_inside = open_source(replace(source, url=url)).identity == f"{lender.source.identity}/{folder}".rstrip("/")
-    if not is_inside or lender.intake.why_left_out(folder):
-        raise ConfigError("That folder is not among the stream's sources, and the console opens only those.")
-    return url
+def _literal(value: Any) -> Any:
+    """Neither a name nor an option may read the environment."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_literal, value))
+    return value.replace("${", "$${") if isinstance(value, str) else value
 
 
-def _previewed(proposal: StreamProposal, access: dict[str, Any]) -> NewStream:
-    result = NewStream(proposal.name, proposal.files, [])
-    keys = {key: value for key, value in proposal.keys.items() if not key.endswith(".sas_token")} | access
-    try:
-        stream = Stream(stream_from_settings(proposal.name, keys), proposal.name)
+class _MarkedProposal:
+    """Adds the marks to one proposal."""
+
+    def __init__(self, proposal: StreamProposal, access: Keys, marks: Markings) -> None:
+        self._proposal, self._access, self._marks = proposal, access, marks
+        self._result = NewStream(proposal.name, proposal.files, list(proposal.reasons), proposal.undecided)
+
+    def marked(self, known: Config) -> NewStream:
+        """`known` has the names of the streams that a foreign key may refer to."""
+        proposal, result = self._proposal, self._result
+        proposal.undecided = [question for question in proposal.undecided if not self._is_answered(question)]
+        try:
+            self._preview(self._opened())
+            self._mark_columns(known)
+            self._opened()
+        except IngestError as error:
+            result.problems.append(secrets.redact(str(error)))
+        result.keeps_latest = proposal.keys.get("destination.mode") == "upsert"
+        return result
+
+    def _is_answered(self, question: Question) -> bool:
+        for reading, answer in question.answers.items():
+            if f"{self._proposal.name}.{reading}" in self._marks.answers:
+                self._set(answer)
+                self._proposal.reasons.append(f"{question.text} The answer that was then chosen: “{reading}”.")
+                return True
+        return False
+
+    def _set(self, more: Keys) -> None:
+        proposal = self._proposal
+        proposal.keys = proposal.keys | _literal(more)
+        if proposal.keys.get("destination.mode") not in COMPETING:
+            proposal.keys.pop("destination.scope", None)
+
+    def _opened(self) -> Stream:
+        name, own = self._proposal.name, self._proposal.keys
+        settings = {key: value for key, value in own.items() if not key.endswith(".sas_token")} | self._access
+        return Stream(stream_from_settings(name, settings), name)
+
+    def _preview(self, stream: Stream) -> None:
         entries = (entry for entry in islice(stream.source.list(), MOST_NAMES) if 0 < entry.size <= LARGEST_BYTES)
-        taken = (
-            found
-            for entry in entries
-            if not stream.intake.why_not(entry.path) and (found := stream.intake.found(entry))
+        taken = (stream.intake.found(entry) for entry in entries if not stream.intake.why_not(entry.path))
+        recency = stream.dating.recency
+        newest = max(
+            filter(None, taken), key=lambda x: recency(x.entry.path, x.match.date, x.entry.modified), default=None
         )
-        if newest := max(taken, key=lambda found: found.entry.modified, default=None):
-            with stream.source.open(newest.entry) as data:
-                result.preview = preview(data, newest.entry.path, stream.settings, Schema(), newest.match.labels, 10)
-    except IngestError as error:
-        result.problem = secrets.redact(str(error))
-    return result
+        if newest:
+            entry, labels = newest.entry, newest.match.labels
+            self._result.sheets = sheet_names_in(stream.source, entry)
+            with stream.source.open(entry) as data:
+                self._result.preview = preview(data, entry.path, stream.settings, Schema(), labels, _CHECKED_ROWS)
+            self._result.primary_key = list(stream.settings.primary_key)
+
+    def _mark_columns(self, known: Config) -> None:
+        marks, result, name = self._marks, self._result, self._proposal.name
+        if result.preview is None:
+            return
+        rows, result.preview.rows = result.preview.rows, result.preview.rows[:_SHOWN_ROWS]
+        columns = [column.name for column in result.preview.columns]
+        if marked := [column for column in columns if f"{name}.{column}" in marks.keys]:
+            self._set({"primary_key": marked})
+            result.primary_key = marked
+        else:
+            result.primary_key = [x for x in columns if column_key(x) in map(column_key, result.primary_key)]
+        if result.primary_key:
+            result.key_verdict = _verdict(rows, result.primary_key, result.preview.name)
+            self._set({"destination.mode": "upsert"} if name in marks.latest else {})
+        references = {column: target for column in columns if (target := marks.references.get(f"{name}.{column}"))}
+        for column, target in list(references.items()):
+            if not (found := target_of(known, target)) or not found[1]:
+                result.problems.append(f"{column} cannot refer to {target}. Write a stream, a dot and its column.")
+                del references[column]
+        self._set({"foreign_keys": references} if references else {})
+
+
+def _verdict(rows: list[dict[str, Any]], key: list[str], file: str) -> str:
+    whole = [row for row in rows if all(row[column] is not None for column in key)]
+    repeats = len(whole) - len({tuple(cell_text(row[column]) for column in key) for row in whole})
+    counts = {"repeat a key": repeats, "lack one": len(rows) - len(whole)}
+    faults = " and ".join(f"{number:,} {fault}" for fault, number in counts.items() if number)
+    return f"Of the first {len(rows):,} rows of {file}, {faults or 'each has a key of its own'}."

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ingest.core import secrets
 from ingest.core.notices import Notice
 from ingest.core.settings import StreamSettings
-from ingest.errors import ConfigError, ContentError
+from ingest.errors import ConfigError, ContentError, IngestError
 from ingest.formats.workbook import is_workbook
 from ingest.reading import read_file
 from ingest.reading.context import UNKNOWN_FILE, FileContext
@@ -23,7 +23,7 @@ from ingest.schema.accounts import Part, SetAside
 from ingest.schema.model import Schema
 from ingest.service.files import find_file
 from ingest.service.opening import single_stream
-from ingest.storage import open_source
+from ingest.storage import Entry, Store, open_source
 from ingest.streams.changing.reloading import check_overrides
 from ingest.streams.config.keys import to_toml
 from ingest.streams.discovery.matching import Match
@@ -186,10 +186,14 @@ def first_lines(stream: Stream, name: str, *, raw: bool = False) -> list[str]:
 
 def sheets_of(stream: Stream, name: str, *, raw: bool = False) -> list[str]:
     """The names of a workbook's sheets. Empty for any other file, and for one that cannot be opened."""
+    with suppress(IngestError):
+        return sheet_names_in(*find_file(stream, name, raw=raw))
+    return []
+
+
+def sheet_names_in(store: Store, entry: Entry) -> list[str]:
     from ingest.formats.workbook.choice import sheet_names
 
-    with suppress(Exception):  # the preview says what is wrong with it
-        store, entry = find_file(stream, name, raw=raw)
-        with store.open(entry) as source:
-            return sheet_names(source) if is_workbook(source.read(4096), name) else []
+    with suppress(Exception), store.open(entry) as source:  # the preview says what is wrong with it
+        return sheet_names(source) if is_workbook(source.read(4096), entry.path) else []
     return []

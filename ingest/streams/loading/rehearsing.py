@@ -123,7 +123,7 @@ class _Rehearser:
         own = self._scratch.files
         after = [_Rows(output.partition, rows, rows * (path in own)) for path, output, rows in merge.rows_in_table()]
         if out := result.rows_added - sum(one.new for one in after):
-            result.notices.append(f"{out:,} of its rows stay out: each deletes its key, or another row is newer.")
+            result.notices.append(f"{out:,} row(s) of it stay out: each deletes its key, or another row is newer.")
         return result, after
 
     def _record(self, state: State, accept: bool) -> tuple[Rehearsal, Load | None]:

@@ -47,7 +47,7 @@ export async function refresh() {
 }
 
 async function follow() {
-  for (let delay = 200; document.querySelector("#live[data-poll]"); delay = Math.min(1.3 * delay, 3000)) {
+  for (let delay = 100; document.querySelector("#live[data-poll]"); delay = Math.min(1.3 * delay, 3000)) {
     await new Promise((resolve) => setTimeout(resolve, delay));
     if (!document.hidden) await refresh().catch(() => {});
   }
@@ -70,10 +70,9 @@ document.addEventListener("click", async ({ target }) => {
   } else if (target.id === "forget-key") {
     await caches.delete("ingest");
     await (await navigator.serviceWorker.getRegistration())?.unregister();
-    document.body.textContent = "Signed out. This browser has forgotten the key.";
+    const note = { className: "empty", textContent: "Signed out. This browser has forgotten the key." };
+    document.body.replaceChildren(Object.assign(document.createElement("p"), note));
   }
 });
-
-document.addEventListener("change", ({ target }) => target.dataset.submit !== undefined && target.form.requestSubmit());
 
 follow();

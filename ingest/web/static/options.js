@@ -1,5 +1,6 @@
 // Previews the file as its options change, with one request at a time.
 import { complain, post, runAndFollow } from "./console.js";
+import { optionsIn } from "./fields.js";
 
 const ticked = JSON.parse(sessionStorage.getItem("ticked"));
 const address = new URLSearchParams(location.search);
@@ -20,22 +21,10 @@ const button = document.getElementById("import");
 const files = JSON.parse(form.dataset.files);
 const raw = JSON.parse(form.dataset.raw);
 const target = form.dataset.target || null;
-const readers = {
-  boolean: (text) => text === "true",
-  number: Number,
-  numbers: (text) => text.split(/[\s,]+/).filter(Boolean).map(Number),
-  character: (text) => ({ "\\t": "\t", none: "" })[text] ?? text,
-  list: (text) => text.split("\n").filter(Boolean),
-};
 let timer;
 let isReading = false;
 
-function options() {
-  if (form.hidden) return null;
-  const filled = [...form.querySelectorAll("[data-kind]")].filter((field) => field.value !== "");
-  return Object.fromEntries(filled.map(({ name, value, dataset }) => [name, (readers[dataset.kind] ?? String)(value)]));
-}
-
+const options = () => (form.hidden ? null : optionsIn(form));
 const wanted = () => ({ name: shown?.value ?? files[0], raw, options: options(), target });
 const verdict = () => document.getElementById("verdict").dataset;
 
@@ -69,7 +58,7 @@ function updateSoon() {
   preview.ariaBusy = "true";
   button.disabled = true;
   clearTimeout(timer);
-  timer = setTimeout(update, 250);
+  timer = setTimeout(update, 150);
 }
 
 form.addEventListener("input", updateSoon);

@@ -117,7 +117,7 @@ class _Reader:
 
     def questions(self) -> list[Question]:
         return [
-            Question(f"{path} could not be read, so its rows had no say. {reason} `ingest init` takes keys with --set.")
+            Question(f"{path} could not be read, so its rows had no say. {reason} Give keys with --set, and try again.")
             for reason, path in islice(self._failures.items(), 3)
         ]
 

@@ -76,7 +76,7 @@ class Decider:
         if unsettled := sorted(set.intersection(*(one.unsettled for one in samples))):
             self._ask(
                 f"The values of {', '.join(unsettled)} can be read in two ways. Set `parse.date_format` or "
-                "`parse.decimal` with --set, and run `ingest init` again."
+                "`parse.decimal` with --set, and try again."
             )
         if self._takes_changes(samples):
             return

@@ -14,6 +14,7 @@ from ingest.core.settings import StreamSettings
 from ingest.reading import read_file
 from ingest.reading.context import FileContext
 from ingest.schema.accounts import SetAside
+from ingest.schema.evidence import MISSING
 from ingest.schema.model import LINEAGE, Schema, column_key
 from ingest.storage import Entry, Source
 
@@ -110,6 +111,7 @@ def take_sample(
             x.name
             for x in columns
             if x.null_count() < len(x) and (known := sink.schema.find(x.name)) and known.unsettled
+            if known.seen & ~MISSING
         },
         is_whole,
     )
