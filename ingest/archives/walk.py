@@ -39,6 +39,15 @@ class Member:
         """The first bytes, which `stream` still holds."""
         self._stream, self._whole = stream, whole
 
+    @classmethod
+    def of(cls, name: str, content: bytes) -> Member:
+        return cls(name, ByteStream.of(iter([content])))
+
+    def content(self, limit_bytes: int) -> bytes | None:
+        """All of it, if it has fewer bytes than that. They stay unread."""
+        data = self.head if len(self.head) < HEAD_BYTES else self._stream.ahead(limit_bytes)
+        return data if len(data) < limit_bytes else None
+
     def seekable(self, limit_bytes: int) -> BinaryIO:
         """The content from its start. Call it before reading `stream`, since what was unpacked goes into memory."""
         if self._whole is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -25,10 +26,11 @@ from ingest.reading.columns.notices import SHARED_NOTICES, column_notices, unmat
 from ingest.reading.columns.rules import ColumnRules
 from ingest.reading.context import UNKNOWN_FILE, FileContext
 from ingest.reading.discretion import Discretion
-from ingest.reading.members import read_member
+from ingest.reading.joining import JoinedText
+from ingest.reading.member_groups import read_members
 from ingest.reading.parts import Parts, members_of
 from ingest.reading.passes import EarlierPasses, FilePass
-from ingest.reading.report import LISTED_ROWS, blaming
+from ingest.reading.report import LISTED_ROWS
 from ingest.reading.sink import RowSink
 from ingest.reading.transform import Transformer
 from ingest.schema.accounts import Part, SetAside
@@ -72,6 +74,10 @@ class Reading:
         """For files that were joined: what this one has in the folders' columns. None if it needs its own reading."""
         return self._converters[0].folder_cells(folder_values(name))
 
+    def plain_pieces(self, text: JoinedText) -> list[bool]:
+        """For files that were joined, with `keeps_cells`: which of them have the rows that they would by themselves."""
+        return text.plain_pieces(self.parts[0], self._converters[0])
+
     def shared_out(self, counts: Sequence[int], contexts: Sequence[FileContext]) -> list[Reading] | None:
         """For files that were joined, with `keeps_cells`: each one's schema and notices, had it been read by itself.
 
@@ -86,14 +92,15 @@ class Reading:
             key = own, context.kin
             if key not in alike:
                 evidence = {
-                    name: joined.findings.evidence[name]._replace(kinds=kinds, spread=spread)
-                    for name, kinds, spread in own
+                    one.key: joined.findings.evidence[one.key]._replace(kinds=one.kinds, spread=one.spread)
+                    for one in own
                 }
                 if (part := joined.for_part(evidence, memory, context.kin)) is None or part.latest is None:
                     return None
+                part.placeholders = Counter({one.key: one.placeholders for one in own if one.placeholders})
                 learnt = remember(memory, tag_of(context.kin), part.latest.shown)
                 schema = replace(self.schema, memory=learnt)
-                notices: list[str] = [*column_notices([part]), *unmatched_notices([part], schema.matched)]
+                notices: list[str] = [*unmatched_notices([part], schema.matched), *_capped(column_notices([part]))]
                 reading = dataclasses.replace(
                     self, schema=schema, notices=notices, _converters=[part], _context=context
                 )
@@ -172,9 +179,7 @@ def _read(
         file_pass = FilePass(name, first, block_bytes, earlier_passes, encoding=EncodingHabit(encoding))
         file_pass.has_parts = callable(source)
         with closing(members_of(source, name, settings.source)) as found:
-            for member in found:
-                with blaming(member.name):
-                    read_member(file_pass, member)
+            read_members(file_pass, found)
         if file_pass.is_void:
             raise StartOver
         if transformer.finish(file_pass.converter) if transformer else file_pass.converter.finish():

@@ -15,8 +15,11 @@ class RowSink(Protocol):
     def begin(self, schema: Schema) -> None:
         """Start an attempt, and discard everything that was given before."""
 
-    def prepare(self, rows: pa.Table, origin: str) -> object:
-        """Do the work that needs no order. Called from any thread, with rows that have the attempt's schema."""
+    def prepare(self, rows: pa.Table, origin: str | pa.DictionaryArray) -> object:
+        """Do the work that needs no order. Called from any thread, with rows that have the attempt's schema.
+
+        Members that were joined come with an origin for each row. They never go into a transform.
+        """
 
     def write(self, prepared: Any) -> None:
         """Called in source order, from the thread that reads."""

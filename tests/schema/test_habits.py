@@ -143,7 +143,7 @@ def test_files_that_are_read_together_do_not_settle_another_kin():
         named = [("f.csv", column([text]).encode()) for _, text in files]
         return read_together(named, stream_of(), known, {}, [context for context, _ in files])
 
-    assert together((EU, "14/04/2026"), (US, "05/06/2026")) is None
+    assert together((EU, "14/04/2026"), (US, "05/06/2026")) == [None, None]
     results = together((EU, "05/06/2026"), (US, "14/04/2026"), (US, "05/06/2026"))
     assert [len(one.reading.notices) for one in results] == [1, 0, 1]
     assert recall(results[-1].reading.schema.memory, tag_of("us")) == recall(known.memory, tag_of("eu"))

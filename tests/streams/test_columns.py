@@ -63,7 +63,7 @@ def test_small_files_that_are_read_together_keep_their_own_folders(local, monkey
     local.run()
     rows = local.read().sort_values("id")
     assert [(row.land, row.dt.day) for row in rows.itertuples()] == [(f"L{day % 3}", day) for day in range(1, 9)]
-    assert any(results)
+    assert any(result and all(result) for result in results)
 
 
 def test_equal_files_in_two_folders_both_load(local):

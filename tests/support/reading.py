@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from dataclasses import dataclass
+from itertools import groupby
 
 import msgspec
 import pyarrow as pa
@@ -31,8 +32,12 @@ class MemorySink:
         return rows, origin
 
     def write(self, prepared):
-        self.tables.append(prepared[0])
-        self.origins.append(prepared[1])
+        rows, origin = prepared
+        start = 0
+        for name, own in groupby([origin] * len(rows) if isinstance(origin, str) else origin.to_pylist()):
+            self.tables.append(rows.slice(start, count := len(list(own))))
+            self.origins.append(name)
+            start += count
 
     def reject(self, rows):
         self.rejected += rows

@@ -152,7 +152,9 @@ class Converter:
     def is_writing(self) -> bool:
         return not self._is_stale and not self._failure
 
-    def convert(self, cells: Mapping[str, ColumnCells], size: int, origin: str) -> ConvertedBlock | None:
+    def convert(
+        self, cells: Mapping[str, ColumnCells], size: int, origin: str | pa.DictionaryArray
+    ) -> ConvertedBlock | None:
         """Thread-safe. None if there is no plan to convert under."""
         plan = self.plan
         if plan is None or not self.is_writing or not size:
@@ -185,7 +187,7 @@ class Converter:
                         misfits[row] = (row, self.findings.names.get(key, key), fault)
         if misfits:
             table = table.filter(np.isin(np.arange(size), list(misfits), invert=True))
-        is_wanted = len(table) and (self._rejects or not misfits)
+        is_wanted = len(table) and (not misfits or (self._rejects and isinstance(origin, str)))
         placeholders = {key: part.placeholders for key, part in parts.items() if part.placeholders}
         prepared = self._sink.prepare(table, origin) if is_wanted else None
         kept = None if self.written is None else cells

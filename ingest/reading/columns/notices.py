@@ -15,7 +15,10 @@ from ingest.schema.resolve import NUMBER_FAMILIES, Target
 
 _MOST_LISTED = 20
 # Those that can be told for each of several files that were read as one.
-SHARED_NOTICES = ("columns_missing", "borrowed_decimal_mark", "borrowed_date_order", "unmatched_rule")
+SHARED_NOTICES = (
+    *("columns_missing", "unmatched_rule", "placeholders", "kept_as_text"),
+    *("borrowed_decimal_mark", "borrowed_date_order"),
+)
 
 
 def column_notices(converters: Sequence[Converter]) -> list[Notice]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import io
 import shutil
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
+from itertools import groupby, repeat
 from typing import TYPE_CHECKING, BinaryIO, TypeVar, cast
 
 from ingest.core.settings import StreamSettings
@@ -19,6 +21,8 @@ from ingest.streams.changing.retention import first_kept
 from ingest.streams.discovery.selection import DeliveryPart
 from ingest.streams.loading.attempts import Attempt, Empty, Failure, FileRead, Repeat, Staged, Stale
 from ingest.streams.loading.planning import Job
+from ingest.streams.loading.stretches import Fetched as Fetched
+from ingest.streams.loading.stretches import read_stretches
 from ingest.streams.reports import Progress
 from ingest.streams.rules.checks import count_in_markers
 from ingest.streams.rules.modes import load_with_same_bytes
@@ -37,9 +41,7 @@ if TYPE_CHECKING:
     from ingest.streams.loading.sinks import FileSink
     from ingest.table.partitioning.partitioner import Partitioner
 
-Fetched = tuple[Job, bytes | StorageError | None]
 T = TypeVar("T", Job, DeliveryPart)
-_GROUP_BYTES = 16 << 20
 MOST_MISSES = 2
 _PREFETCH_BYTES = 2 << 20
 
@@ -49,51 +51,58 @@ class BatchReader:
 
     def __init__(self, stream: Stream, staging: Staging, schema: Schema, progress: Progress) -> None:
         self.stream, self.staging, self.schema, self.progress = stream, staging, schema, progress
-        self._misses = 0
+        self._misses = deque[bool](maxlen=MOST_MISSES)  # of the last groups: whether most were read one by one
 
     def extract(self, jobs: Iterable[Job]) -> Iterator[Attempt]:
+        may_overlap = not self.stream.settings.transform  # users' code may count on one file at a time
         with closing(self.fetch(jobs)) as fetched:
-            for group in self._groups(fetched):
-                for (job, data), rows_read in zip(group, self._read_together(group), strict=True):
-                    if self.progress.should_stop():
-                        return
-                    began = time.perf_counter()
-                    attempt = self._attempt(job, data, rows_read)
-                    attempt.seconds = time.perf_counter() - began
-                    yield attempt
+            yield from read_stretches(self, fetched, may_overlap=may_overlap)
 
     def fetch(self, jobs: Iterable[Job]) -> Generator[Fetched]:
         return prefetched(self.stream, jobs)
 
-    def _groups(self, fetched: Iterable[Fetched]) -> Iterator[list[Fetched]]:
-        """Neighbours that are small, start with the same line and are read with the same settings."""
-        has_constants = any(rule.value is not None for rule in self.stream.settings.columns.values())
-        group: list[Fetched] = []
-        size, likeness = 0, None
-        for job, data in fetched:
-            own = None
-            if isinstance(data, bytes) and self.stream.form and not ((file := self._file(job)) and file.overrides):
-                own = data[: data.find(b"\n") + 1], has_constants and job.match.labels
-            # The table's first file brings its columns, which files that are read together must leave as they are.
-            if group and (own is None or own != likeness or size >= _GROUP_BYTES or not self.schema.columns):
-                yield group
-                group, size = [], 0
-            group.append((job, data))
-            size, likeness = size + job.entry.size, own
-        if group:
-            yield group
+    def in_order(self, stretch: list[Fetched]) -> Iterator[Attempt]:
+        groups = groupby(stretch, self._likeness) if stretch[1:] else [(None, iter(stretch))]
+        for likeness, group in groups:
+            for (job, data), rows in self._with_rows(list(group)) if likeness else zip(group, repeat(None)):
+                if self.progress.should_stop():
+                    return
+                began = time.perf_counter()
+                attempt = self._attempt(job, data, rows if rows and rows.known == self.schema else None)
+                attempt.seconds = time.perf_counter() - began
+                yield attempt
 
-    def _read_together(self, group: list[Fetched]) -> Sequence[FileRows | None]:
-        rows_read = None
-        if len(group) > 2 and self._misses < MOST_MISSES and self.stream.settings.checks.row_count is None:
-            from ingest.reading.together import read_together
+    def discard(self, attempt: Attempt) -> None:
+        for draft in attempt.drafts if isinstance(attempt, FileRead) else ():
+            self.staging.discard(draft)
 
+    def _likeness(self, fetched: Fetched) -> object:
+        """Equal for files that start with the same line and are read with the same settings."""
+        from ingest.reading.joining import likeness, may_join
+
+        (job, data), settings = fetched, self.stream.settings
+        if not (isinstance(data, bytes) and self.stream.form and may_join(settings)):
+            return None
+        own = None if (file := self._file(job)) and file.overrides else likeness(job.name, data)
+        return own and (own, any(rule.value is not None for rule in settings.columns.values()) and job.match.labels)
+
+    def _with_rows(self, group: list[Fetched]) -> Iterator[tuple[Fetched, FileRows | None]]:
+        """Each is to be read before the next is asked for. A file that changes the columns is found by halving."""
+        from ingest.reading.together import read_together
+
+        rows_read: Sequence[FileRows | None] | None = [None] * len(group)
+        if len(group) > 2 and sum(self._misses) < MOST_MISSES:
             files = [(job.name, cast(bytes, data)) for job, data in group]
             with suppress(Exception):  # reading them one by one tells whose fault it is
                 labels, contexts = group[0][0].match.labels, [self.context(job) for job, _ in group]
                 rows_read = read_together(files, self.stream.settings, self.schema, labels, contexts)
-            self._misses = 0 if rows_read else self._misses + 1
-        return [None] * len(group) if rows_read is None else rows_read
+            if rows_read is not None:
+                self._misses.append(sum(one is None for one in rows_read) * 2 > len(group))
+        if rows_read is None:
+            yield from self._with_rows(group[: len(group) // 2])
+            yield from self._with_rows(group[len(group) // 2 :])
+        else:
+            yield from zip(group, rows_read, strict=True)
 
     @cached_property
     def _kinship(self) -> Kinship:

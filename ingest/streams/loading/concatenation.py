@@ -81,6 +81,7 @@ class Concatenator(BatchReader):
 
     def __init__(self, stream: Stream, staging: Staging, schema: Schema, progress: Progress) -> None:
         super().__init__(stream, staging, schema, progress)
+        self._sinks: dict[int, HoldingSink] = {}  # by the `id` of their reads, until those are taken in order
         self._held: list[tuple[FileRead, HoldingSink]] = []
         self._held_bytes = 0
         self._joint: _Joint | None = None
@@ -95,8 +96,11 @@ class Concatenator(BatchReader):
 
     def collect(self, extract: FileRead, sink: FileSink) -> None:
         assert isinstance(sink, HoldingSink)
-        self._held.append((extract, sink))
-        self._held_bytes += sink.size
+        self._sinks[id(extract)] = sink
+
+    def discard(self, attempt: Attempt) -> None:
+        if sink := self._sinks.pop(id(attempt), None):
+            sink.discard()
 
     def concatenate(self, jobs: Iterable[Job]) -> tuple[list[Attempt], list[Shared]]:
         """Returns the files that have no rows to share, and the outputs of the others."""
@@ -106,7 +110,10 @@ class Concatenator(BatchReader):
                 for attempt in self.extract(group):
                     if not isinstance(attempt, FileRead):
                         others.append(attempt)
-                    elif self._held_bytes >= MEMORY_BYTES:
+                        continue
+                    self._held.append((attempt, sink := self._sinks.pop(id(attempt))))
+                    self._held_bytes += sink.size
+                    if self._held_bytes >= MEMORY_BYTES:
                         self._encode_held()
                 self._encode_held()
                 self._close()

@@ -12,7 +12,7 @@ from ingest.core.settings import StreamSettings
 from ingest.formats import Form
 from ingest.schema.accounts import SetAside
 from ingest.schema.arrow import values_at
-from ingest.schema.model import Column, Schema
+from ingest.schema.model import LINEAGE, Column, Schema
 from ingest.streams.loading.attempts import FileRead
 from ingest.streams.loading.exclusion import Excluded, Exclusion
 from ingest.table.columns import stored_schema, with_lineage
@@ -53,18 +53,22 @@ class FileSink:
         self._schema = schema
         self._date_path = schema.date_path(self.settings.destination.date_column)
 
-    def prepare(self, rows: pa.Table, origin: str, row_bytes: float | None = None) -> Prepared | None:
+    def prepare(
+        self, rows: pa.Table, origin: str | pa.DictionaryArray, row_bytes: float | None = None
+    ) -> Prepared | None:
         if not rows.num_rows:
             return None
         destination = self.settings.destination
         days: Numbers | int = self.file_day
         if self._date_path:
             days = days_of(values_at(rows, self._date_path), self.settings.timezone)
+        if destination.lineage and not isinstance(origin, str):
+            rows = rows.append_column(LINEAGE, origin)
         rows, days, excluded = self.exclusion.sift(rows, self._schema, days)
         if not rows.num_rows:
             return Prepared(None, [], excluded)
         block = sort_rows(rows, partition_keys(days, destination.partition_by), row_bytes)
-        if destination.lineage:
+        if destination.lineage and isinstance(origin, str):
             block = block._replace(table=with_lineage(block.table, origin))
         return Prepared(block, block.keys.tolist() if destination.partition_by == "day" else distinct(days), excluded)
 
