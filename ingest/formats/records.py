@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ingest.formats.inputs import Content, Locate
 from ingest.formats.limits import check_depth, type_depth
+from ingest.schema.buffers import single
 from ingest.schema.cells import ColumnCells, Fault, Hints, Infers
 from ingest.schema.names import unique_names
 from ingest.schema.ranges import raw_json, raw_value
@@ -92,3 +93,13 @@ def records_of(table: pa.Table | pa.RecordBatch, *, is_respelt: bool = False) ->
         return raw_json({name: raw_value(values[row]) for name, values in zip(names, table.columns, strict=True)})
 
     return RecordBlock(columns, table.num_rows, None, text_of=text_of, is_respelt=is_respelt)
+
+
+def floats_in(column: pa.Array | pa.ChunkedArray) -> Iterator[pa.Array]:
+    """At any depth."""
+    if pa.types.is_nested(column.type):
+        values = single(column)
+        for inner in values.flatten() if pa.types.is_struct(values.type) else [values.flatten()]:
+            yield from floats_in(inner)
+    elif column.type == pa.float64():
+        yield single(column)

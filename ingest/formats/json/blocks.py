@@ -13,6 +13,7 @@ import numpy as np
 
 from ingest.errors import ContentError
 from ingest.formats.decoding import TextStream, last_line_end, line_breaks, line_ends, shown
+from ingest.formats.json.marks import Marks, quotes_in
 from ingest.formats.limits import MAX_JSON_DEPTH, MAX_ROW_BYTES, check_depth, row_too_long
 from ingest.schema.buffers import Vector
 
@@ -39,6 +40,10 @@ class JsonBlock:
         start = self.starts[index]
         line = self.first_line + int(np.searchsorted(self._line_starts, start, "right"))
         return line + lines_in, shown(self.data[start : self.ends[index]])
+
+    @property
+    def size(self) -> int:
+        return int(self.ends[-1] - self.starts[0]) if len(self) else 0
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -173,14 +178,10 @@ class DocumentScanner:
 
 def _brackets(data: bytes) -> tuple[Vector, Vector]:
     """Where the brackets outside strings stand, and which of them open."""
-    if b"\\" in data:
-        data = data.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
     view = np.frombuffer(data, np.uint8)
-    folded = view | 0x20
-    marks = np.flatnonzero((folded == _OPEN_OBJECT) | (folded == _CLOSE_OBJECT))
-    quotes_before = np.searchsorted(np.flatnonzero(view == ord('"')), marks)
-    places = marks[quotes_before % 2 == 0]
-    return places, folded[places] == _OPEN_OBJECT
+    marks = Marks(view, lambda piece: ((folded := piece | 0x20) == _OPEN_OBJECT) | (folded == _CLOSE_OBJECT)).places()
+    places = marks[~quotes_in(data).is_inside(marks)]
+    return places, view[places] | 0x20 == _OPEN_OBJECT
 
 
 def between(starts: Vector, stops: Vector) -> Vector:

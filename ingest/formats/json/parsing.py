@@ -16,10 +16,11 @@ from msgspec import Raw
 
 from ingest.formats.decoding import UNDECODABLE, is_utf8
 from ingest.formats.json.blocks import JsonBlock, between
+from ingest.formats.json.marks import BACKSLASH, quotes_in, texts_at
 from ingest.formats.limits import MAX_JSON_DEPTH, MAX_RECORD_CELLS, check_depth, depth_of
 from ingest.formats.python_values import columns_of
-from ingest.formats.records import BadRow
-from ingest.schema.buffers import DOT, Vector, single
+from ingest.formats.records import BadRow, floats_in
+from ingest.schema.buffers import MINUS, Vector, bytes_of
 from ingest.schema.cells import Fault
 from ingest.schema.numbers import rounded_by_float
 from ingest.schema.plain import EXACT_INTEGER, FLOAT_DIGITS
@@ -62,8 +63,7 @@ def parse_with_care(
             values = list(_values(text))
             if text.count("{") + text.count("[") > MAX_JSON_DEPTH:
                 check_depth(depth_of(values), block.locate(index)[0])
-            if "\\ud" in text or "\\uD" in text:
-                json_text(values)
+            _check_surrogates(text, values)
             if takes_lists:
                 values = [
                     one for value in values for one in (value if type(value) is list else [value]) if one is not None
@@ -91,6 +91,24 @@ def parse_with_care(
     return records, indexes, bad
 
 
+def parse_list(texts: pa.Array) -> list[Any] | None:
+    """The value of each text, as `parse_with_care` gives it. None if one would make its record bad."""
+    joined = bytes_of(pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), ","))[1].tobytes()
+    try:
+        text = joined.decode()
+        values: list[Any] = _DECODER.decode(f"[{text}]")
+        _check_surrogates(text, values)
+    except (ValueError, RecursionError):
+        return None
+    return values if len(values) == len(texts) else None
+
+
+def _check_surrogates(text: str, values: list[Any]) -> None:
+    """Raises UnicodeEncodeError."""
+    if "\\ud" in text or "\\uD" in text:
+        json_text(values)
+
+
 def _values(text: str) -> Iterator[Any]:
     place = 0
     while (match := _SEPARATORS.match(text, place)) and match.end() < len(text):
@@ -114,7 +132,7 @@ def type_of(values: list[Any]) -> pa.DataType:
 def parse_quickly(block: JsonBlock, schema: pa.Schema) -> pa.Table | None:
     """None unless every record fits the schema, with no other key, and every number survives."""
     starts, ends = block.starts, block.ends
-    if not len(starts) or len(starts) * len(schema) > min(MAX_RECORD_CELLS, _CELLS_A_BYTE * (ends[-1] - starts[0])):
+    if not len(starts) or len(starts) * len(schema) > min(MAX_RECORD_CELLS, _CELLS_A_BYTE * block.size):
         return None
     view = np.frombuffer(block.data, np.uint8)
     if not ((view[starts] == ord("{")).all() and (view[ends - 1] == ord("}")).all()):
@@ -124,59 +142,50 @@ def parse_quickly(block: JsonBlock, schema: pa.Schema) -> pa.Table | None:
         view = view.copy()
         view[gaps] = ord(" ")
     view = view[starts[0] : ends[-1]]
-    if not block.data.isascii() and not is_utf8(view.tobytes()):
+    if not is_utf8(block.data, int(ends[-1])) and not is_utf8(view.tobytes()):
         return None
     try:
-        table = arrow_json.read_json(
-            pa.BufferReader(pa.py_buffer(view)),
-            arrow_json.ReadOptions(use_threads=False, block_size=len(view) + 1),
-            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
-        table.validate(full=b"\\u" in block.data or "null" in str(schema))
+        table = read_lines(view, schema)
+        table.validate(full=BACKSLASH in block.data or "null" in str(schema))
     except pa.ArrowException:
         return None
-    floats = [leaf for column in table.columns for leaf in _leaves(single(column)) if leaf.type == pa.float64()]
-    if len(table) != len(starts) or not all(map(_is_moderate, floats)):
+    floats = [leaf for column in table.columns for leaf in floats_in(column)]
+    if len(table) != len(starts) or not all(map(is_moderate, floats)):
         return None
     return None if floats and _has_rounded_numbers(view) else table
 
 
-def _leaves(values: pa.Array) -> Iterator[pa.Array]:
-    if pa.types.is_nested(values.type):
-        for inner in values.flatten() if pa.types.is_struct(values.type) else [values.flatten()]:
-            yield from _leaves(inner)
-    else:
-        yield values
+def read_lines(view: Vector, schema: pa.Schema) -> pa.Table:
+    return arrow_json.read_json(
+        pa.BufferReader(pa.py_buffer(view)),
+        arrow_json.ReadOptions(use_threads=False, block_size=len(view) + 1),
+        arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+    )
 
 
-def _is_moderate(floats: pa.Array) -> bool:
+def is_moderate(floats: pa.Array) -> bool:
     """False for NaN too."""
     return pc.all(pc.less(pc.abs(floats), float(EXACT_INTEGER))).as_py() is not False
 
 
 def _has_rounded_numbers(view: Vector) -> bool:
-    """Looks at every long run of digits with a point, in strings too, which errs on the safe side."""
+    """Looks at each number that is long, or has an exponent of three digits."""
     is_numeric = np.zeros(len(view) // 4 * 4 + 8, bool)
-    np.less(view - DOT, 12, out=is_numeric[1 : len(view) + 1])
+    np.less(view - MINUS, 13, out=is_numeric[1 : len(view) + 1])
     exponents = np.flatnonzero(is_numeric[1 : len(view)] & (view[1:] | 0x20 == ord("e"))) + 1
-    if (
-        (view.take(exponents + 1, mode="clip") == ord("-"))
-        & is_numeric.take(exponents + 5, mode="clip")
-        & is_numeric.take(exponents + 4, mode="clip")
-    ).any():
-        return True
+    is_numeric[exponents + 1] = True
+    is_numeric[exponents[view.take(exponents + 1, mode="clip") == ord("+")] + 2] = True
+    tiny = exponents[view.take(exponents + 1, mode="clip") == MINUS]
+    tiny = tiny[is_numeric[tiny + 3] & is_numeric[tiny + 4] & is_numeric[tiny + 5]]
     # A run of 16 covers three whole words of four.
     words = is_numeric.view(np.uint32) == 0x01010101
-    if not (words[2:] & words[1:-1] & words[:-2]).any():
+    if not len(tiny) and not (words[2:] & words[1:-1] & words[:-2]).any():
         return False
-    edges = np.flatnonzero(is_numeric[1:] != is_numeric[:-1])
-    starts, ends = edges[::2], edges[1::2]
-    is_long = ends - starts > FLOAT_DIGITS
-    bounds = np.column_stack((starts[is_long], ends[is_long])).ravel().astype(np.int32)
-    if not len(bounds):
-        return False
-    pieces = pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(view))
-    runs = pieces.take(np.arange(0, len(bounds), 2))
-    is_scaled = view.take(ends[is_long], mode="clip") | 0x20 == ord("e")
-    numbers = runs.filter(pc.or_(pc.match_substring(runs, "."), is_scaled))
-    return bool(rounded_by_float(numbers.filter(pc.match_substring_regex(numbers, r"^\d+(\.\d+)?$"))).any())
+    quotes = quotes_in(view.tobytes())
+    if not quotes.is_inside(tiny).all():
+        return True
+    starts, ends = np.flatnonzero(is_numeric[1:] != is_numeric[:-1]).reshape(-1, 2).T
+    long = np.flatnonzero(ends - starts > FLOAT_DIGITS)
+    long = long[~quotes.is_inside(starts[long])]
+    numbers = texts_at(view, starts[long], ends[long])
+    return bool(rounded_by_float(numbers.filter(pc.match_substring_regex(numbers, "[.eE]"))).any())

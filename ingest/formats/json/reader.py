@@ -11,13 +11,17 @@ import pyarrow as pa
 
 from ingest.errors import ContentError
 from ingest.formats.inputs import Input
+from ingest.formats.json.assembling import walked_columns
 from ingest.formats.json.blocks import DocumentScanner, JsonBlock, is_json_lines, line_blocks
 from ingest.formats.json.parsing import parse_quickly, parse_with_care, type_of
-from ingest.formats.python_values import TooSparse, cell_makers, is_mostly_null
-from ingest.formats.records import RecordBlock, RecordReader, records_of
+from ingest.formats.json.walking import TooVaried, Unwalkable
+from ingest.formats.python_values import TooSparse, cell_makers, cells_of_values, columns_of, is_mostly_null
+from ingest.formats.records import RawColumn, RecordBlock, RecordReader, records_of
+from ingest.schema.typed_cells import cells_of
 
 _HEAD_BYTES = 1 << 16
 _SAMPLE_RECORDS = 100
+_LONG_VALUE_BYTES = 300  # from which Arrow is quicker than a walk, as it copies less
 _LEAD = re.compile(rb"(?:\s*(?://|```|/\*)[^\r\n]*+)*+\s*")
 
 
@@ -56,23 +60,51 @@ class JsonReader(RecordReader[JsonBlock]):
 
 
 class RecordParser:
-    """Parses with Arrow, under the types that the records so far have had, for as long as that changes nothing."""
+    """Takes the quickest way that changes nothing.
+
+    That is a walk, if the records are many and alike; else Arrow, under the types that the records so far have had;
+    else Python's parser, which also names what is wrong.
+    """
 
     def __init__(self, *, takes_lists: bool = False) -> None:
         self._takes_lists = takes_lists
         self._schema: pa.Schema | None = None  # of the records so far, in source order
-        self._is_mixed = False
+        self._is_mixed = self._is_varied = False
 
     def parse(self, block: JsonBlock) -> RecordBlock:
+        is_prose = self._schema and block.size > _LONG_VALUE_BYTES * len(block) * len(self._schema)
+        if is_prose and (records := self._parse_with_arrow(block)):
+            return records
+        return self._walk(block, as_written=False) or self._parse_with_arrow(block) or self._parse_with_care(block)
+
+    def parse_as_written(self, block: JsonBlock) -> RecordBlock:
+        return self._walk(block, as_written=True) or self._parse_with_care(block)
+
+    def _walk(self, block: JsonBlock, *, as_written: bool) -> RecordBlock | None:
+        if not len(block) or self._is_varied:
+            return None
+        try:
+            found = walked_columns(block, as_written=as_written)
+        except Unwalkable as error:
+            self._is_varied |= isinstance(error, TooVaried)
+            return None
+        is_respelt = not as_written
+        columns = {
+            name: RawColumn(one, cells_of_values) if type(one) is list else RawColumn(one, cells_of, None, is_respelt)
+            for name, one in found.items()
+        }
+        return RecordBlock(columns, len(block), block.locate, schema=_schema_for(found), is_respelt=is_respelt)
+
+    def _parse_with_arrow(self, block: JsonBlock) -> RecordBlock | None:
         schema = self._schema
         if schema is None and not self._is_mixed and len(block) > _SAMPLE_RECORDS:
             schema = _schema_of(parse_with_care(block[:_SAMPLE_RECORDS])[0])
         table = parse_quickly(block, schema) if schema else None
         if table is None:
-            return self.parse_as_written(block)
+            return None
         return replace(records_of(table, is_respelt=True), locate=block.locate, schema=schema)
 
-    def parse_as_written(self, block: JsonBlock) -> RecordBlock:
+    def _parse_with_care(self, block: JsonBlock) -> RecordBlock:
         objects, indexes, bad = parse_with_care(block, self._takes_lists)
         if len(block) > 1 and is_mostly_null(objects):
             raise TooSparse
@@ -99,6 +131,13 @@ class RecordParser:
 
 def _schema_of(objects: list[dict[str, Any]]) -> pa.Schema | None:
     try:
-        return pa.schema(list(type_of(objects)) if objects else [])
+        return _schema_for(columns_of(objects))
+    except ContentError:
+        return None
+
+
+def _schema_for(columns: dict[str, Any]) -> pa.Schema | None:
+    try:
+        return pa.schema({name: type_of(one) if type(one) is list else one.type for name, one in columns.items()})
     except (TypeError, ContentError):
         return None

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from ingest.core.notices import Notice
 from ingest.formats.inputs import StartOver
-from ingest.formats.records import RecordBlock
+from ingest.formats.records import RecordBlock, floats_in
 from ingest.reading.columns.converter import ConvertedBlock, Converter
+from ingest.reading.columns.reshaping import SpellingNeeded
 from ingest.reading.passes import EarlierPasses
 from ingest.reading.report import PartReport
 from ingest.schema.cells import ColumnCells, Infers
 from ingest.schema.evidence import Evidence
 from ingest.schema.model import Column, column_key
 from ingest.schema.resolve import Target
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?\Z")
 
 
 @dataclass
@@ -36,14 +41,22 @@ class RecordTable:
         self._converter, self.report, self._earlier, self._infers = converter, report, earlier, infers
         self.names: dict[str, str] = {}  # the file's to the stream's
         self.count = 0  # of the records so far
+        self._null_numbers = [float(one) for one in converter.columns.settings.parse.null_values if _NUMBER.match(one)]
 
     def work(self, block: RecordBlock) -> BlockProgress:
-        """Thread-safe. A block with new columns is left to `take`."""
+        """Thread-safe. A block with new columns is left to `take`. Raises SpellingNeeded."""
+        respelt = (raw.values for raw in block.columns.values() if raw.is_respelt)
+        if self._null_numbers and any(map(self._may_be_null, respelt)):
+            raise SpellingNeeded
         progress, names = BlockProgress(block), self.names
         if block.size and names and block.columns.keys() <= names.keys():
             self._examine(progress)
             self._convert(progress)
         return progress
+
+    def _may_be_null(self, values: pa.Array) -> bool:
+        """`parse.null_values` go by the spelling, and `-999.0` is not `-999`."""
+        return any(np.isin(leaf.to_numpy(zero_copy_only=False), self._null_numbers).any() for leaf in floats_in(values))
 
     def _examine(self, progress: BlockProgress) -> None:
         cells = {}
