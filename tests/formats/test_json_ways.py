@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from ingest.formats.json.assembling import walked_columns
 from ingest.formats.json.blocks import JsonBlock
-from ingest.formats.json.marks import Marks, quotes_in
+from ingest.formats.json.marks import PlaceSet, quotes_in
 from ingest.formats.json.parsing import parse_quickly, parse_with_care, type_of
 from ingest.formats.json.walking import Unwalkable
 from tests.support.reading import read
@@ -158,7 +158,7 @@ def test_marks_are_found_near_and_far():
     chance = np.random.default_rng(0)
     for share in (0.001, 0.02, 0.5):
         view = (chance.random(300_000) < share).view(np.uint8)
-        marks, places = Marks(view, lambda piece: piece == 1), np.flatnonzero(view)
+        marks, places = PlaceSet(view, lambda piece: piece == 1), np.flatnonzero(view)
         every = np.arange(places[-1] + 1)
         assert (marks.places() == places).all()
         assert (marks.next(every) == places[np.searchsorted(places, every)]).all()

@@ -13,7 +13,7 @@ import numpy as np
 
 from ingest.errors import ContentError
 from ingest.formats.decoding import TextStream, last_line_end, line_breaks, line_ends, shown
-from ingest.formats.json.marks import Marks, quotes_in
+from ingest.formats.json.marks import PlaceSet, quotes_in
 from ingest.formats.limits import MAX_JSON_DEPTH, MAX_ROW_BYTES, check_depth, row_too_long
 from ingest.schema.buffers import Vector
 
@@ -179,7 +179,9 @@ class DocumentScanner:
 def _brackets(data: bytes) -> tuple[Vector, Vector]:
     """Where the brackets outside strings stand, and which of them open."""
     view = np.frombuffer(data, np.uint8)
-    marks = Marks(view, lambda piece: ((folded := piece | 0x20) == _OPEN_OBJECT) | (folded == _CLOSE_OBJECT)).places()
+    marks = PlaceSet(
+        view, lambda piece: ((folded := piece | 0x20) == _OPEN_OBJECT) | (folded == _CLOSE_OBJECT)
+    ).places()
     places = marks[~quotes_in(data).is_inside(marks)]
     return places, view[places] | 0x20 == _OPEN_OBJECT
 

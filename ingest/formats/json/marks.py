@@ -14,7 +14,7 @@ QUOTE, BACKSLASH = b'"\\'
 _CACHE_BYTES = 1 << 18
 
 
-class Marks:
+class PlaceSet:
     def __init__(self, view: Vector, is_marked: Callable[[Vector], Vector]) -> None:
         self._bytes = np.zeros(len(view) // 64 * 8 + 24, np.uint8)
         for start in range(0, len(view), _CACHE_BYTES):
@@ -61,12 +61,12 @@ def _trailing_zeros(words: Vector) -> Vector:
     return counts
 
 
-def quotes_in(data: bytes) -> Marks:
+def quotes_in(data: bytes) -> PlaceSet:
     """Those that open or close a string."""
     view = np.frombuffer(data, np.uint8)
-    quotes = Marks(view, lambda piece: piece == QUOTE)
+    quotes = PlaceSet(view, lambda piece: piece == QUOTE)
     if BACKSLASH in data:
-        slashes = Marks(view, lambda piece: piece == BACKSLASH).places()
+        slashes = PlaceSet(view, lambda piece: piece == BACKSLASH).places()
         is_first = np.diff(slashes, prepend=-2) > 1
         if not is_first.all():  # every other one of a run is itself escaped
             slashes = slashes[(slashes - np.maximum.accumulate(slashes * is_first)) & 1 == 0]

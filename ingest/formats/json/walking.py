@@ -17,7 +17,7 @@ import numpy as np
 
 from ingest.formats.decoding import is_utf8
 from ingest.formats.json.blocks import JsonBlock
-from ingest.formats.json.marks import QUOTE, Marks, quotes_in
+from ingest.formats.json.marks import QUOTE, PlaceSet, quotes_in
 from ingest.schema.buffers import Vector
 
 # With QUOTE, the kinds of value, by their first byte. Numbers, true and false are bare, and so is all that is no value.
@@ -78,13 +78,13 @@ class Walk:
         self._steps_left = block.size // step_bytes
 
     @cached_property
-    def _quotes(self) -> Marks:
+    def _quotes(self) -> PlaceSet:
         return quotes_in(self._data)
 
     @cached_property
-    def _stops(self) -> Marks:
+    def _stops(self) -> PlaceSet:
         """All that can end a bare value, and the plus sign, which therefore makes one unwalkable."""
-        return Marks(self._view, lambda piece: (piece <= ord(",")) | (piece | 0x20 == ord("}")))
+        return PlaceSet(self._view, lambda piece: (piece <= ord(",")) | (piece | 0x20 == ord("}")))
 
     def records(self) -> Node:
         starts, ends, root = self._block.starts, self._block.ends, Node()
