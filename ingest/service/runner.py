@@ -188,7 +188,7 @@ def plan_run(
     if not dry_run:
         recover_quietly(stream, report)
         sweep_leftovers(stream.table)
-        expire_if_due(stream)
+        expire_if_due(stream, run.progress.should_stop)
     selection = replace(selection, files=tuple(dict.fromkeys(map(stream.intake.whole_name, selection.files))))
     files = planning.find(stream, selection)
     if reload:
@@ -212,7 +212,7 @@ def plan_listed(stream: Stream, entries: Iterable[Entry], redo: Iterable[str], r
     report = Report(runs={stream.name: run.id})
     stream.refresh_for_loading()
     recover_quietly(stream, report)
-    expire_if_due(stream)
+    expire_if_due(stream, run.progress.should_stop)
     report.notices += apply_rules(stream)
     files = listing.complete(stream, list(entries))
     named = Selection(files=tuple(found.entry.path for found in files))
