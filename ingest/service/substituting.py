@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import ExitStack
 from typing import cast
 
 from ingest.errors import ConflictError
@@ -24,7 +25,9 @@ class Substitution:
         """`file` is the record of `name`, or of its delivery. `holder` has the new bytes."""
         self._stream, self._name, self._file, self._holder, self._entry = stream, name, file, holder, entry
         self._own_digest, self._whole = digest_of(holder, entry), stream.intake.whole_name(name)
-        self._listed = next((one for one in listing.look_up(stream, [name]) if not one.is_remnant), None)
+        self._listed = next(iter(listing.look_up(stream, [name])), None)
+        if self._listed and self._listed.company.spent:
+            raise ConflictError(f"`after` has yet to take all of {self._whole} away. Process pending files first.")
         self.version = self._listed.entry.version if self._listed else None
         self._present = stream.source.stat(name)
         self.is_in_place = self._is_like(self._present)
@@ -69,7 +72,7 @@ class Substitution:
         if self._name == self._whole:
             [found] = listing.complete(stream, [own])
             return found._replace(entry=own._replace(path=self._entry.path))
-        others = [part.entry._replace(path=name) for name, part in self._others.items()]
+        others = [Entry(x.name, x.entry.size, now, "") if self._is_recalled else x.entry for x in self._others.values()]
         listed = stream.source.list(folder_of(self._whole), recursive=False)
         markers = [entry for entry in listed if stream.matcher.is_marker(entry.path)]
         [found] = listing.gather(stream, [own, *others, *markers])
@@ -92,16 +95,21 @@ class Substitution:
 
     def carry_out(self) -> None:
         source, markers = self._stream.source, self._markers(self.found().company)
-        for name, part in self._others.items() if self._is_recalled else ():
-            if part.store is not source:
+        with ExitStack() as undo:  # some of the parts would pass for a delivery of their own
+            for name, part in self._others.items() if self._is_recalled else ():
                 with part.store.open(part.entry) as data:
-                    source.write(name, data, expect=ABSENT)
-        if not self.is_in_place:
-            with self._holder.open(self._entry) as data:
-                try:
-                    source.write(self._name, data, expect=self._present.version if self._present else ABSENT)
-                except ConflictError:
-                    if not self._is_like(source.stat(self._name)):
-                        raise ConflictError(f"{self._name} has just changed. Reload the page.") from None
+                    undo.callback(source.delete, name, version=source.write(name, data, expect=ABSENT))
+            if not self.is_in_place:
+                self._overwrite()
+            undo.pop_all()
         for path in markers:
             source.write(path, source.read(path) if source.stat(path) else b"", expect=ANYTHING)
+
+    def _overwrite(self) -> None:
+        source = self._stream.source
+        with self._holder.open(self._entry) as data:
+            try:
+                source.write(self._name, data, expect=self._present.version if self._present else ABSENT)
+            except ConflictError:
+                if not self._is_like(source.stat(self._name)):
+                    raise ConflictError(f"{self._name} has just changed. Reload the page.") from None

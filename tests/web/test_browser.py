@@ -14,7 +14,7 @@ from ingest.functions import http
 from ingest.streams.config import load_config
 from tests.support.functions_host import ROOT
 from tests.support.streams import BY_DAY, DATED, days
-from tests.web.driving import DROP, click, download_rows, run_ends
+from tests.web.driving import DROP, click, download_rows, run_ends, scrolls_sideways
 from tests.web.hosted import HostedConsole
 
 
@@ -146,6 +146,9 @@ def test_a_function_key_is_given_once_and_stays_out_of_addresses(bench, page):
         assert is_updated.wait(60), "soon after a visit, a browser fetches the worker again with itself as the referrer"
         assert [path for path, has_code, _ in asked if has_code] == ["/streams/data/upload"]
         assert not any("code" in referrer for _, _, referrer in asked)
+
+        page.set_viewport_size({"width": 375, "height": 700})
+        assert not scrolls_sideways(page)
 
         keys[:] = ["second"]
         page.goto(f"{site}/?code=second", wait_until="commit")

@@ -6,6 +6,8 @@ import io
 import pytest
 
 from ingest.core.settings import ParseSettings
+from ingest.errors import StorageError
+from ingest.storage.local import LocalStore
 from ingest.streams.loading import delivery_reading
 from tests.support.streams import BY_DAY, days
 
@@ -119,6 +121,24 @@ def test_a_part_that_a_check_or_its_lost_neighbours_hold_back_overwrites_nothing
     assert not any(status == "loaded" for status in bench.statuses().values()) and ids(bench) == [1, 2, 3]
     visitor.run("/correct", **PART, overwrite=True, accept=True)
     assert ids(bench) == accepted
+
+
+def test_parts_that_were_copied_back_leave_again_if_the_correction_cannot_be_written(bench, visit, monkeypatch):
+    for number in (1, 2):
+        bench.put(f"x/{number}.csv", days((number, number)))
+    visitor = visit(FOLDERS | MOVE)
+    bench.run()
+    visitor.put("fixed.csv", days((2, 3)), raw="true")
+    sources, write = bench.sources(), LocalStore.write
+
+    def refuse(store, path, *given, **named):
+        if path == PART["name"]:
+            raise StorageError("The disk is full.")
+        return write(store, path, *given, **named)
+
+    monkeypatch.setattr(LocalStore, "write", refuse)
+    assert visitor.post("/correct", **PART, overwrite=True).status_code == 503
+    assert bench.sources() == sources
 
 
 @pytest.mark.parametrize(("marker", "loaded"), [("{name}.ok", [3, 4]), ("_SUCCESS", [1, 2])])

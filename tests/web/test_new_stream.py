@@ -86,6 +86,13 @@ def test_any_other_folder_is_not_read_and_gets_a_command_that_works(bench, visit
 
 
 @local
+def test_a_column_of_blanks_raises_no_question(bench, visit):
+    bench.put("shop/a.csv", 'id,note\n1," "\n')
+    page = visit().page("/new", source="data", folder="shop", name="shop")
+    assert "[streams.shop]" in page and "in two ways" not in page
+
+
+@local
 def test_it_stays_inside_its_folders_and_takes_no_other_keys(bench, visit, tmp_path, monkeypatch):
     bench.put("shop/a.csv", "id\n1\n")
     (tmp_path / "outside").mkdir()

@@ -84,9 +84,10 @@ class Root(NamedTuple):
     def init_command(self, url: str, name: str) -> str:
         """For any folder of the account, which is not looked at. Secrets are left to the environment."""
         lake = self.lender.destination.url
-        has_token = bool(parse_location(lake).sas_token)
-        keys = self.lent_keys() | ({"destination.sas_token": ""} if has_token else {})
-        words = ["ingest", "init", url, lake.partition("?")[0] if has_token else lake, "--name", name, "--dry-run"]
+        sides = {"source": self.source.url, "destination": lake}
+        keys = self.lent_keys() | {f"{side}.sas_token": "" for side in sides if parse_location(sides[side]).sas_token}
+        lake = lake.partition("?")[0] if parse_location(lake).sas_token else lake
+        words = ["ingest", "init", url, lake, "--name", name, "--dry-run"]
         for key, value in keys.items():
             is_secret = key.rpartition(".")[2] in SECRET_KEYS
             words += "--set", f"{key}=${{{key.replace('.', '_').upper()}}}" if is_secret else f"{key}={value}"
