@@ -108,7 +108,9 @@ class History:
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("INGEST_EXAMPLES", 8))))
-def test_the_table_is_every_row_merged_less_the_expired_and_erased_winners(new_world, seed):
+def test_the_table_is_every_row_merged_less_the_expired_and_erased_winners(new_world, seed, monkeypatch):
+    if seed % 5 == 2:
+        monkeypatch.setattr("ingest.table.upsert.ranking.MEMORY_BYTES", 1)
     history, steps = History(new_world, seed), []
     for _ in range(25):
         steps += history.random.choices(

@@ -27,8 +27,8 @@ from ingest.table.upsert.moves import PLACES, Moves
 from ingest.table.upsert.ranking import Buckets
 from ingest.table.upsert.rule import rule_of
 from ingest.table.upsert.splitting import Split
-from ingest.table.upsert.tombstone_merging import TombstoneMerge
-from ingest.table.upsert.tombstones import TombstoneFile
+from ingest.table.upsert.tombstone_search import TombstoneSearch
+from ingest.table.upsert.tombstones import TombstoneFile, copy_tombstones, files_to_join
 
 T = TypeVar("T")
 Rank = tuple[float, str, float, str]
@@ -55,7 +55,6 @@ class Merge:
         self._decisive: set[str] = set()  # the outputs on which the result rests
         self._ranks = {load.id: _rank(file, load) for file in state.files.values() for load in file.loads}
         self._loads = {load: number for number, load in enumerate(sorted(self._ranks, key=self._ranks.__getitem__))}
-        self._tombstones = TombstoneMerge(table, self.outputs, self._loads)
 
     def run(self) -> None:
         """It changes nothing if another worker changes the same outputs first."""
@@ -63,7 +62,7 @@ class Merge:
         self._decide(staging, moves)
         groups = list(self._groups(moves))
         rewrites = list(self._side_by_side(lambda group: self._rewrite(group, moves), groups))
-        tombstones = self._tombstones.rewrite(staging, self._candidates.order_column if self._with_rows else None)
+        tombstones = list(self._join_tombstones())
         staging.seal([*(draft for one in rewrites for draft in one.drafts), *(file.draft for _, file in tombstones)])
         self._claim.commit(lambda edit: self._record(edit, rewrites, tombstones, moves))
 
@@ -75,18 +74,20 @@ class Merge:
     def _decide(self, staging: Staging, moves: Moves) -> None:
         if not self._with_rows:  # and perhaps no columns either
             return
-        candidates = self._candidates
-        has_widened = cache(candidates.has_other_types)
-        new = [path for path, output in self._with_rows.items() if output.is_unmerged or has_widened(output.revision)]
-        buckets, numbers = Buckets(staging, len(candidates.key)), [self._numbers[path] for path in new]
+        candidates, buckets = self._candidates, Buckets(staging, len(self._candidates.key))
+        tombstones = TombstoneSearch(self._table, staging, candidates, self.outputs, self._loads)
         try:
-            self._gather(new, candidates, buckets)
+            self._gather(buckets, tombstones)
+            for rows in tombstones.found():
+                buckets.add(rows)
+            self._decisive |= tombstones.searched
             for rows in buckets.parts():
-                moves.decide(self._tombstones.joined(rows, candidates, numbers), candidates.key, candidates.merits)
+                moves.decide(tombstones.rankable(rows), candidates.key, candidates.merits)
         finally:
             buckets.discard()
+            tombstones.discard()
 
-    def _gather(self, new: list[str], candidates: Candidates, buckets: Buckets) -> None:
+    def _gather(self, buckets: Buckets, tombstones: TombstoneSearch) -> None:
         def read(paths: list[str], probes: Probes | None) -> None:
             def parts(path: str) -> Iterator[pa.Table]:
                 output = self.outputs[path]
@@ -100,14 +101,14 @@ class Merge:
             with closing(listed):
                 for path, found in chain(zip(few, listed, strict=True), streamed):
                     for rows in found:
-                        buckets.add(rows)
+                        buckets.add(tombstones.noted(rows, is_merged=path not in new))
                         self._decisive.add(path)
 
-        read(new, None)
-        rest = {
-            path: one for path, one in self._with_rows.items() if path not in self._bounds and one.reserve != SUPERSEDED
-        }
-        held, ended = buckets.whole(), self._tombstones.new_keys(candidates)
+        candidates, has_widened = self._candidates, cache(self._candidates.has_other_types)
+        new = {path: one for path, one in self._with_rows.items() if one.is_unmerged or has_widened(one.revision)}
+        read(list(new), None)
+        rest = {path: one for path, one in self._with_rows.items() if path not in new and one.reserve != SUPERSEDED}
+        held, ended = buckets.whole(), tombstones.new_keys()
         if ended is None:
             read(list(rest), None)
         elif held is None:
@@ -159,6 +160,14 @@ class Merge:
         self._decisive.update(inputs)
         return rewrite
 
+    def _join_tombstones(self) -> Iterator[tuple[list[str], TombstoneFile]]:
+        for scheme, inputs in files_to_join(self.outputs):
+            file = TombstoneFile(
+                self._claim.staging, scheme, self._candidates.order_column if self._with_rows else None
+            )
+            self._decisive.update(inputs)
+            yield list(inputs), copy_tombstones(self._table, inputs, file)
+
     def _target(self, place: str, first_input: str) -> TargetOutput:
         like, number = self.outputs[first_input], self._numbers[first_input]
         path = reserve_path(self._table.folder, place, self._claim.id, number)
@@ -170,7 +179,7 @@ class Merge:
         self, edit: Edit, rewrites: list[Rewrite], tombstones: list[tuple[list[str], TombstoneFile]], moves: Moves
     ) -> None:
         state, facts = edit.state, self._facts
-        decisive = {path: self.outputs[path] for path in self._decisive | self._tombstones.decisive}
+        decisive = {path: self.outputs[path] for path in self._decisive}
         loads = map(state.load, {load for output in decisive.values() for load, _ in output.shares if load})
         if (
             (state.facts.epoch, state.facts.layout) != (facts.epoch, facts.layout)

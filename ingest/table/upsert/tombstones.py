@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
@@ -23,11 +24,11 @@ from ingest.schema.model import UTC_TIMESTAMP, Column
 from ingest.schema.resolve import MOMENT_FAMILIES, NUMBER_FAMILIES
 from ingest.table.edit import Edit
 from ingest.table.erasure.erased import spelt
-from ingest.table.ledger.records import Output
+from ingest.table.ledger.records import TOMBSTONES, Output
 from ingest.table.partitioning.blocks import Numbers
 from ingest.table.rewriting import Rewritten, live_parts
 from ingest.table.staging import Draft, Staging
-from ingest.table.table import Table
+from ingest.table.table import SMALL_OUTPUT_BYTES, Table
 from ingest.table.upsert.lending import lent_to
 from ingest.table.upsert.schemes import KEYED, OPEN, key_mark_of
 
@@ -35,6 +36,7 @@ _COLUMNS = pa.schema({"hash": pa.string(), "order": pa.string()})
 _FORM = Form("parquet", compression="zstd")
 _HASH_DIGITS = 32
 _GROUP_ROWS = 1 << 17
+_WORTHWHILE_FILES, _MOST_JOINED = 8, 500
 
 
 class KeyHasher:
@@ -126,11 +128,10 @@ def _shortened(hashes: pa.Array) -> pa.Array:
 def read_tombstones(table: Table, path: str, output: Output) -> Iterator[tuple[pa.Table, Numbers]]:
     """With the numbers of their shares."""
     with table.read_output(path, output) as source:
-        for rows in decode_columns(None, source) if len(output.shares) == 1 else ():
-            # A load enters its own as it does its skipped rows, and under their count.
-            yield from live_parts(replace(output, shares=((output.shares[0][0], rows.num_rows),)), [rows])
-        if len(output.shares) > 1:
+        if output.shares[1:]:
             yield from live_parts(output, decode_columns(None, source))
+        else:  # a load enters its own as it does its skipped rows, and under the count of those
+            yield from ((rows, np.zeros(rows.num_rows, np.int32)) for rows in decode_columns(None, source))
 
 
 class NewTombstones:
@@ -200,3 +201,13 @@ def copy_tombstones(
             file.add(pa.table([hashes, rows["order"]], _COLUMNS), shares, output)
     file.close()
     return file
+
+
+def files_to_join(outputs: Mapping[str, Output]) -> Iterator[tuple[str, dict[str, Output]]]:
+    """For each scheme, those that are new or have lost loads and, once there are many, the small ones."""
+    for scheme in sorted({output.partition for output in outputs.values() if output.reserve == TOMBSTONES}):
+        own = {path: output for path, output in outputs.items() if output.partition == scheme}
+        due = [path for path, output in own.items() if output.is_unmerged or any(not load for load, _ in output.shares)]
+        small = [path for path, output in own.items() if output.size <= SMALL_OUTPUT_BYTES][:_MOST_JOINED]
+        if paths := due + small * (len(small) >= _WORTHWHILE_FILES):
+            yield scheme, {path: own[path] for path in paths}
