@@ -127,6 +127,7 @@ class Resolver:
         if not (base.source or base.written or hashed):
             return target
         column = replace(target.column, source=base.source, written=base.written, hashed=hashed)
+        column = replace(column, has_own_dots=base.has_own_dots)
         return dataclasses.replace(target, column=column)
 
     def _typed(

@@ -329,6 +329,17 @@ def test_flattened_fields_are_respelt_as_a_load_spells_them(local):
     assert [row["User_Full Name"] for row in rows(local)] == ["Ann", "Ann"]
 
 
+@pytest.mark.parametrize("first", ["snake_case", "as_written"])
+def test_a_dot_in_a_key_is_not_taken_for_flattening(local, first):
+    record = '{"id":%d,"Price incl. VAT":2,"u":{"x":1}}\n'
+    start(local, {"parse.flatten": True, "destination.names": first}, a_json=record % 1, b_json=record % 2)
+    for names in ("snake_case", "as_written"):
+        converted(local, {"parse.flatten": True, "destination.names": names})
+    local.put("c.json", record % 3)
+    assert local.run()["c.json"].notices == []
+    assert (list(local.read())[:3], column(local, "Price incl. VAT")) == (["id", "Price incl. VAT", "u_x"], [2, 2, 2])
+
+
 def test_files_that_meet_under_a_new_date_column_follow_the_mode(local):
     files = {"ads_2026-04-01.csv": days((1, 1), (2, 2)), "ads_2026-04-02.csv": days((2, 20), (3, 3))}
     local.configure(GONE | DATED)

@@ -71,7 +71,13 @@ class Namer:
             new.sort(key=lambda name: column_key(name) not in configured)
             taken = {column_key(column.name) for column in self.columns.values()}.union(self._reserved)
             added = [
-                Column(name, "text", unsettled=True, source=source)
+                Column(
+                    name,
+                    "text",
+                    unsettled=True,
+                    source=source,
+                    has_own_dots="." in source and not self._is_flat(source),
+                )
                 for source, name in zip(new, snake_names(new, taken), strict=True)
             ]
         else:
@@ -79,8 +85,11 @@ class Namer:
         self.columns = self.columns | by_key(added)
         return set(map(column_key, new))
 
+    def _is_flat(self, name: str) -> bool:
+        return name in self._flat or name.rpartition("_")[0] in self._flat
+
     def _as_written(self, name: str) -> Column:
-        if name in self._flat or name.rpartition("_")[0] in self._flat:
+        if self._is_flat(name):
             return Column(flat_name(name), "text", unsettled=True, source=name)
         return Column(name, "text", unsettled=True)
 
