@@ -14,13 +14,14 @@ import pyarrow.compute as pc
 
 from ingest.formats.inputs import Content, Locate
 from ingest.schema import evidence as kind
-from ingest.schema.buffers import Vector, bytes_of, flags
+from ingest.schema.buffers import Vector, bytes_of, flags, start_of
 from ingest.schema.cells import Fault
 from ingest.schema.model import column_key
 from ingest.schema.spelling import kinds_of
 
 T = TypeVar("T")
 FIGURE = kind.NUMBER | kind.MOMENT | kind.TRIPLETS
+_PEEKED_BYTES = 1 << 16
 
 
 @dataclass
@@ -121,8 +122,8 @@ class RowBatch:
         return filled
 
     def peek(self, index: int) -> Row:
-        """The row without its line and text, which take long to find."""
-        return self._row(index, 0, "", [column[index].as_py() for column in self.columns])
+        """The row without its line and text, which take long to find, and with only the start of a long cell."""
+        return self._row(index, 0, "", [start_of(column[index], _PEEKED_BYTES) for column in self.columns])
 
     def take(self, indexes: Sequence[int]) -> list[Row]:
         if self.rows is not None or not indexes:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import TypeVar
+
+import pyarrow as pa
 
 from ingest.core import threads
 
@@ -14,12 +16,25 @@ R = TypeVar("R")
 
 
 def each_in_order(blocks: Iterable[T], work: Callable[[T], R], take: Callable[[R], None], per_core: int = 2) -> None:
+    """A block that says `is_oversized`, as a very long row makes it, has the memory to itself."""
+    for is_oversized, alike in groupby(blocks, lambda block: getattr(block, "is_oversized", False)):
+        if is_oversized:
+            for result in map(work, alike):
+                pa.default_memory_pool().release_unused()
+                take(result)
+                del result
+                pa.default_memory_pool().release_unused()
+        else:
+            _side_by_side(alike, work, take, per_core * threads.CORES + 1)
+
+
+def _side_by_side(blocks: Iterator[T], work: Callable[[T], R], take: Callable[[R], None], ahead: int) -> None:
     """The first block runs in this thread: it sets the plan, and most files have no other."""
-    rest: Iterator[T] = iter(blocks)
-    for block in islice(rest, 1):
-        take(work(block))
-    if second := list(islice(rest, 1)):
-        rest, second = chain(iter(second), rest), []
-        with closing(threads.ordered_map(work, rest, threads.cpu_pool(), per_core * threads.CORES + 1)) as results:
+    for result in map(work, islice(blocks, 1)):
+        take(result)
+        del result
+    if second := list(islice(blocks, 1)):
+        blocks, second = chain(iter(second), blocks), []
+        with closing(threads.ordered_map(work, blocks, threads.cpu_pool(), ahead)) as results:
             for result in results:
                 take(result)

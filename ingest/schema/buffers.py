@@ -22,6 +22,11 @@ def bytes_of(values: pa.Array) -> tuple[Vector, Vector]:
     return bounds - first if first else bounds, view
 
 
+def start_of(text: pa.StringScalar, most_bytes: int) -> str:
+    """Empty for a null."""
+    return str(memoryview(text.as_buffer() or b"")[:most_bytes], "utf-8", "ignore")
+
+
 def flags(values: pa.Array) -> Vector:
     """A boolean array, with null as false."""
     result: Vector = (values.fill_null(False) if values.null_count else values).to_numpy(zero_copy_only=False)

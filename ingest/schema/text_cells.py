@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ingest.schema import evidence as kind
-from ingest.schema.buffers import Vector, flags, only
+from ingest.schema.buffers import Vector, flags, only, start_of
 from ingest.schema.cells import Converted, Fault, Hints, arrow_type, misfit
 from ingest.schema.epochs import epoch_times
 from ingest.schema.evidence import NOTHING, Evidence
@@ -80,8 +80,8 @@ class TextCells:
         return plain._replace(kinds=plain.kinds & ~_SPELT_FRACTION | stored)
 
     def _first_shape(self) -> str:
-        first = self.values[0].as_py() or self.values.drop_null()[0].as_py()
-        return shape_of(first[: LONGEST + 1])
+        first = self.values[0] if self.values[0].is_valid else self.values.drop_null()[0]
+        return shape_of(start_of(first, 4 * (LONGEST + 1))[: LONGEST + 1])
 
     @property
     def survey(self) -> Survey:

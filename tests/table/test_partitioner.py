@@ -25,7 +25,7 @@ BLOCKS = st.lists(st.lists(st.integers(-3, 12) | st.just(3_000_000), min_size=1,
 
 
 @settings(max_examples=120)
-@given(BLOCKS, st.booleans(), st.lists(st.sampled_from([1, 100, 400, 10**6]), min_size=7, max_size=7), st.booleans())
+@given(BLOCKS, st.booleans(), st.lists(st.sampled_from([1, 100, 400, 10**6]), min_size=8, max_size=8), st.booleans())
 def test_rows_arrive_in_order(tmp_path_factory, blocks, is_sorted, sizes, is_packed):
     if is_sorted:
         ordered = iter(sorted(itertools.chain(*blocks)))
@@ -41,6 +41,7 @@ def test_rows_arrive_in_order(tmp_path_factory, blocks, is_sorted, sizes, is_pac
             patch.setattr(partitioner, name, size)
         patch.setattr(blob_staging, "PENDING_BYTES", sizes[5] * 10)
         patch.setattr(blob_staging, "LARGE_BYTES", sizes[6])
+        patch.setattr(partitioner, "MOST_CHUNKS", sizes[7] // 10)
         patch.setattr(blob_staging, "CACHE_BYTES", 3000)
         sink, numbers = partitioner.Partitioner(Form(), pa.schema({"row": pa.int64()}), staging), itertools.count()
         for keys in blocks:
@@ -55,6 +56,34 @@ def test_rows_arrive_in_order(tmp_path_factory, blocks, is_sorted, sizes, is_pac
         assert one.rows == len(rows)
     staging.clear()
     staging.end()
+
+
+def write_blocks(form, blocks, columns=1):
+    staging = blob_staging.BlobStaging(MemoryStore({}, "lake"), "staging", "owner", lambda day, n: f"{day}/{n}")
+    staging.begin()
+    schema = pa.schema({f"c{place}": pa.int64() for place in range(columns)})
+    sink = partitioner.Partitioner(form, schema, staging)
+    for keys in blocks:
+        sink.add(sort_rows(pa.table([keys] * columns, schema), np.array(keys, np.int32)))
+    return staging, sink
+
+
+def test_open_files_do_not_gather_row_groups_without_end(monkeypatch):
+    for name, value in {"MEMORY_BYTES": 4000, "ROW_GROUP_BYTES": 1, "MOST_CHUNKS": 100}.items():
+        monkeypatch.setattr(partitioner, name, value)
+    staging, sink = write_blocks(Form(), [[0, 1, 2, 3, 4] * 10] * 20, columns=10)
+    drafts = [written.draft for written in sink.finish().values()]
+    staging.seal(drafts)
+    files = [pq.ParquetFile(io.BytesIO(staging.open(draft.extents).read())).metadata for draft in drafts]
+    assert [(file.num_rows, file.num_row_groups) for file in files] == [(200, 3)] * 5
+
+
+def test_a_delta_file_is_sent_once_sorted_rows_have_left_its_day(monkeypatch):
+    for name, value in {"ORDERED_BYTES": 80, "ROW_GROUP_BYTES": 1}.items():
+        monkeypatch.setattr(partitioner, name, value)
+    staging, sink = write_blocks(Form("delta"), [[0] * 10, [0] * 5 + [1] * 5, [1] * 10, [2] * 10, [3] * 10, [4] * 10])
+    assert {"0", "1"} <= {path.partition("/")[0] for path in staging.placed}
+    assert [(one.rows, len(one.draft.files)) for one in sink.finish().values()] == [(15, 1), (15, 1), *[(10, 1)] * 3]
 
 
 def test_too_many_partitions_are_refused(local, monkeypatch):
@@ -101,3 +130,12 @@ def test_a_value_that_needs_quotes_fails_its_own_file_only(local):
     local.put("a.csv", 'id,note\n1,"x,y"\n')
     local.put("b.csv", "id,note\n2,z\n")
     assert local.statuses(ok=False) == {"a.csv": "failed", "b.csv": "loaded"}
+
+
+def test_very_long_rows_among_ordinary_ones_arrive_whole(local):
+    notes = ["é" * (9 << 19), *(f"note {number}" for number in range(300)), "x" * (9 << 20), "last"]
+    local.configure(BY_DAY)
+    local.put("a.csv", "day,id,note\n" + "".join(f"2026-03-0{n % 2 + 1},{n},{note}\n" for n, note in enumerate(notes)))
+    local.run()
+    rows = pa.concat_tables(map(local.parquet, local.outputs())).sort_by("id")
+    assert rows["note"].to_pylist() == notes

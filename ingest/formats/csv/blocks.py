@@ -25,7 +25,7 @@ from ingest.formats.decoding import (
     shown,
 )
 from ingest.formats.inputs import StartOver
-from ingest.formats.limits import MAX_ROW_BYTES, MIB, WIDE_COLUMNS, row_too_long
+from ingest.formats.limits import MAX_ROW_BYTES, MIB, OVERSIZED_BYTES, WIDE_COLUMNS, row_too_long
 from ingest.schema.buffers import Vector
 from ingest.schema.cells import Fault
 
@@ -139,6 +139,10 @@ class CsvBlock:
     faults: dict[int, Fault] = field(default_factory=dict)  # by record; `rewritten` has an empty line for each
     lines: int = 0
     has_quotes: bool = True
+
+    @property
+    def is_oversized(self) -> bool:
+        return len(self.source) > OVERSIZED_BYTES
 
     @cached_property
     def _places(self) -> tuple[Vector, Vector]:

@@ -18,7 +18,7 @@ from ingest.formats.csv.stray_quotes import refuse_swallowed_rows
 from ingest.formats.decoding import LINE_END, UNDECODABLE, is_utf8, shown
 from ingest.formats.grids import GridReader, Row, RowBatch, TableShape, as_columns
 from ingest.formats.inputs import RAW_REMEDY, Input
-from ingest.formats.limits import BLOCK_CELLS, BLOCK_ROWS, BLOCK_ROWS_IF_REJECTING, MAX_ROW_BYTES, row_too_long
+from ingest.formats.limits import BLOCK_CELLS, BLOCK_ROWS, BLOCK_ROWS_IF_REJECTING, MAX_ROW_BYTES, MIB, row_too_long
 from ingest.schema.buffers import flags, single
 from ingest.schema.cells import Fault
 
@@ -60,6 +60,7 @@ class CsvGrid(GridReader[CsvBlock]):
         delimiter = self._settings.delimiter or (self._announced[1].decode("latin-1") if self._announced else None)
         sample = self._sample = take_sample(self._text, self._settings, self.given.corrections, delimiter)
         rows, self._ends = _rows_of(sample, self._offset + 1, self._settings.column_offset or 0)
+        self._rows = rows
         self.point_by_default = sample.dialect.delimiter in (b",", NO_DELIMITER)
         if not rows and any(any(record.fields) for record in sample.filled):
             raise ContentError("parse.column_offset leaves no column", remedy="Lower it, or set parse.delimiter.")
@@ -72,6 +73,7 @@ class CsvGrid(GridReader[CsvBlock]):
         for header in shape.headers:
             if not is_utf8(self._sample.data[slice(*self._ends[header.line][:2])]):
                 raise ContentError(UNDECODABLE.problem, line=header.line, remedy=UNDECODABLE.remedy)
+        self._forget_sample(shape.after)
         _, end, line = self._ends.get(shape.after, (0, 0, self._offset + 1))
         self._text.skip(end)
         self._typed = [place + (parse.column_offset or 0) for place in shape.typed]
@@ -91,6 +93,13 @@ class CsvGrid(GridReader[CsvBlock]):
             "parse.row_offset": shape.top - 1,
             "parse.header": bool(shape.headers),
         }
+
+    def _forget_sample(self, after: int) -> None:
+        """The body's rows are read anew, and of a very long one the start is enough to compare others with."""
+        self._sample = DialectSample(self._sample.dialect, b"", [])
+        for row in self._rows:
+            if row.line > after and len(row.text) > MIB:
+                row.text, row.cells[:] = row.text[:MIB], [cell[:MIB] for cell in row.cells]
 
     def parse(self, block: CsvBlock) -> RowBatch:
         batch = self._parser.parse(block, self._cutter.form)

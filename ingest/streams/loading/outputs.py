@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ingest.streams.loading.attempts import Staged
 from ingest.streams.stream import Stream
 from ingest.table.edit import Edit
-from ingest.table.ledger.records import REJECTS, Load, Output
+from ingest.table.ledger.records import REJECTS, TOMBSTONES, Load, Output
 from ingest.table.staging import Draft
 from ingest.table.templates import Origin, split_extensions
 
@@ -76,7 +76,8 @@ class Outputs:
     def put_set_aside(self, load: Load, kind: str, draft: Draft) -> None:
         rows = load.rows_rejected if kind == REJECTS else load.rows_skipped
         output = Output(draft.digest, draft.size, kind, ((load.id, rows),))
-        self._edit.put(f"{self._stream.table.folder}/{kind}/{load.id}.jsonl", output, draft.extents)
+        extension = "parquet" if kind.startswith(TOMBSTONES) else "jsonl"
+        self._edit.put(f"{self._stream.table.folder}/{kind}/{load.id}.{extension}", output, draft.extents)
 
     def _note_leaving(self, path: str) -> None:
         output = self._state.outputs[path]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import deque
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ import pyarrow as pa
 from ingest.core.threads import CORES, cpu_pool, ordered_map
 from ingest.errors import ContentError
 from ingest.formats import Encoder, Form
+from ingest.formats.limits import OVERSIZED_BYTES, WIDE_COLUMNS
 from ingest.table.drafting import open_draft
 from ingest.table.partitioning.blocks import Block, Numbers, merge, ranges, sizes_of
 from ingest.table.partitioning.spill import Slot, Spill
@@ -26,8 +28,11 @@ MEMORY_BYTES = 96 << 20
 ORDERED_BYTES = 24 << 20  # enough when later rows go to later partitions anyway
 ROW_GROUP_BYTES = 1 << 20  # the least that is worth a row group while more rows may follow
 MOST_OPEN = 512
+MOST_CHUNKS = 50_000  # of a column in a row group, for each of which an open Parquet file holds about a kilobyte
 _TASK_BYTES = 2 << 20
 _SLOT_BYTES = 512 << 10
+_USUAL_COLUMNS = 16  # each column of each piece has a cost of its own, so wider tables get larger pieces
+_MOST_GROWTH = 6
 
 
 @dataclass
@@ -47,11 +52,15 @@ class _Spilled(NamedTuple):
 class Partitioner:
     def __init__(self, form: Form, schema: pa.Schema, staging: Staging) -> None:
         self._form, self._schema, self._staging = form, schema, staging
+        self._columns, self._chunks = _leaves(pa.struct(schema)), 0
+        # Reading a wide table takes more.
+        self._memory_bytes = MEMORY_BYTES * 2 // 3 if self._columns > WIDE_COLUMNS else MEMORY_BYTES
         self._written: dict[int, Written] = {}
         self._seen: set[int] = set()
         self._blocks: list[Block] = []
         self._bytes = 0
         self._buffered: set[int] = set()
+        self._latest: set[int] = set()  # the partitions that were last encoded
         self._is_ordered = True
         self._tasks: list[Future[None]] = []
         self._task_bytes = 0
@@ -69,14 +78,29 @@ class Partitioner:
         self._buffered |= keys
         self._blocks.append(block)
         self._bytes += block.size
-        if self._bytes + self._task_bytes > MEMORY_BYTES:
+        if self._bytes + self._task_bytes > self._memory_bytes:
             self._await_tasks()
-        is_full = self._bytes >= MEMORY_BYTES
-        is_worthwhile = self._bytes >= ROW_GROUP_BYTES * len(self._buffered) and len(self._seen) <= MOST_OPEN
-        if is_worthwhile and not self._spill and (is_full or (self._is_ordered and self._bytes >= ORDERED_BYTES)):
+        is_full, is_heavy = self._bytes >= self._memory_bytes, block.row_bytes >= OVERSIZED_BYTES
+        if (is_full or is_heavy or (self._is_ordered and self._bytes >= ORDERED_BYTES)) and self._suits_row_groups():
+            self._chunks += len(self._buffered) * self._columns
             self._encode(self._take_blocks())
-        elif is_full:
+        elif is_full or is_heavy:
             self._spill_out(self._take_blocks())
+        if is_heavy:  # such a row is copied several times, so it should be the only one in memory
+            self._await_tasks()
+
+    def _suits_row_groups(self) -> bool:
+        """Whether the rows in memory are better encoded now than spilled."""
+        chunks = self._chunks + len(self._buffered) * self._columns
+        return (
+            not self._spill
+            and self._bytes >= ROW_GROUP_BYTES * len(self._buffered)
+            and len(self._seen) <= MOST_OPEN
+            and (chunks <= MOST_CHUNKS or len(self._seen) <= 2)
+        )
+
+    def _piece_bytes(self, usual: int) -> int:
+        return usual * min(max(self._columns // _USUAL_COLUMNS, 1), _MOST_GROWTH)
 
     def finish(self) -> dict[int, Written]:
         """The drafts, complete but not sealed, by partition."""
@@ -116,10 +140,17 @@ class Partitioner:
         def encode(low: int, high: int) -> None:
             self._write(merge(blocks, low, high), close)
 
-        # Slicing every block costs more than sorting again, unless a partition is large.
-        groups = ranges(sizes_of(blocks), _TASK_BYTES, alone_bytes=len(blocks) << 12)
-        self._tasks = [cpu_pool().submit(encode, *group) for group in groups]
+        sizes = sizes_of(blocks)
+        self._tasks = [cpu_pool().submit(encode, *group) for group in self._groups(sizes, len(blocks))]
+        if self._form.is_delta and self._is_ordered:  # its files can leave now, as another can follow if need be
+            passed = (self._written[key].encoder for key in self._latest - sizes.keys())
+            self._tasks += [cpu_pool().submit(encoder.close) for encoder in passed if encoder]
+        self._latest = set(sizes)
         return None
+
+    def _groups(self, sizes: dict[int, float], blocks: int) -> list[tuple[int, int]]:
+        """The partitions for each task. Slicing every block costs more than sorting again, unless one is large."""
+        return ranges(sizes, self._piece_bytes(_TASK_BYTES), alone_bytes=blocks * max(self._columns << 9, 1 << 12))
 
     def _write(self, block: Block, close: bool) -> None:
         for key, rows in block.partitions():
@@ -135,13 +166,16 @@ class Partitioner:
     def _spill_out(self, blocks: list[Block]) -> None:
         spill = self._spill = self._spill or Spill(self._staging)
 
-        def spill_out(group: tuple[int, int]) -> _Spilled | Block:
-            block = merge(blocks, *group)
-            return _Spilled(spill.put(block.table), block.keys.copy(), block.bounds.copy(), block.row_bytes)
+        def spill_out(group: tuple[int, int]) -> list[_Spilled | Block]:
+            merged = merge(blocks, *group)
+            pieces = (merged.cut(*keys) for keys in ranges(sizes_of([merged]), self._piece_bytes(_SLOT_BYTES)))
+            return [
+                _Spilled(spill.put(piece.table), piece.keys.copy(), piece.bounds.copy(), piece.row_bytes)
+                for piece in filter(None, pieces)
+            ]
 
-        self._runs.append(
-            deque(ordered_map(spill_out, ranges(self._count(blocks), _SLOT_BYTES), cpu_pool(), 2 * CORES))
-        )
+        groups = self._groups(self._count(blocks), len(blocks))
+        self._runs.append(deque(chain.from_iterable(ordered_map(spill_out, groups, cpu_pool(), CORES + 1))))
 
     def _count(self, blocks: list[Block]) -> dict[int, float]:
         sizes = sizes_of(blocks)
@@ -159,7 +193,7 @@ class Partitioner:
         for low, high in ranges(self._spilled_sizes, ORDERED_BYTES):
             due = [(run, run.popleft()) for run in self._runs for _ in range(_count_up_to(run, high))]
             gathered: list[Block] = []
-            fetched = ordered_map(fetch, (piece for _, piece in due), cpu_pool(), 4 * CORES)
+            fetched = ordered_map(fetch, (piece for _, piece in due), cpu_pool(), 2 * CORES)
             for (run, _), block in zip(due, fetched, strict=True):
                 if block.keys[-1] > high:
                     run.appendleft(block)
@@ -176,6 +210,10 @@ class Partitioner:
 
 def _count_up_to(run: deque[_Spilled | Block], high: int) -> int:
     return next((index for index, piece in enumerate(run) if piece.keys[0] > high), len(run))
+
+
+def _leaves(kind: pa.DataType) -> int:
+    return sum(_leaves(kind.field(place).type) for place in range(kind.num_fields)) or 1
 
 
 def _close(written: Written) -> None:
