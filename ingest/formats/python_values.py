@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import datetime as dt
+from bisect import bisect_left
 from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
@@ -16,7 +17,7 @@ from msgspec import Raw
 
 from ingest.errors import ContentError
 from ingest.formats.limits import BLOCK_CELLS, MAX_CELLS_A_VALUE, MAX_RECORD_CELLS, MAX_SPARSE_KEYS, check_columns
-from ingest.formats.records import RawColumn
+from ingest.formats.records import RawColumn, spread
 from ingest.schema import evidence as kind
 from ingest.schema.cells import LIST_LEVELS, ColumnCells, Converted, Hints, misfit
 from ingest.schema.evidence import Evidence
@@ -42,10 +43,39 @@ class Beyond(str):
     """Stands for a stored date or time that the calendar does not hold."""
 
 
+class SparseValues(list[Any]):
+    """Mostly None. It also knows the others and their rows, so that nothing has to go through all of it."""
+
+    def __init__(self, size: int, rows: list[int], present: list[Any]) -> None:
+        super().__init__([None])
+        self *= size
+        self.rows, self.present = rows, present
+        for row, value in zip(rows, present, strict=True):
+            self[row] = value
+
+
+class _SparseCells:
+    def __init__(self, values: SparseValues, hints: Hints) -> None:
+        self._size, self._rows, self._present = len(values), values.rows, cells_of_values(values.present, hints)
+
+    def evidence(self) -> Evidence:
+        return self._present.evidence()
+
+    def convert(self, target: Target) -> Converted:
+        values, misfits, explain, placeholders = self._present.convert(target)
+        is_present = np.zeros(self._size, bool)
+        is_present[self._rows] = True
+        values = spread(values, is_present)
+        if misfits is None or explain is None:
+            return Converted(values, placeholders=placeholders)
+        is_present[self._rows] = misfits
+        return Converted(values, is_present, lambda row: explain(bisect_left(self._rows, row)), placeholders)
+
+
 def is_mostly_null(objects: list[dict[str, Any]]) -> bool:
     """Whether fewer of these records at a time would be much less work."""
-    cells = len(objects) * len(set(chain.from_iterable(objects)))
-    return cells > max(BLOCK_CELLS // 2, sum(map(len, objects)) * MAX_CELLS_A_VALUE)
+    check_columns(keys := len(set(chain.from_iterable(objects))))
+    return len(objects) * keys > max(BLOCK_CELLS // 2, sum(map(len, objects)) * MAX_CELLS_A_VALUE)
 
 
 def columns_of(objects: list[dict[str, Any]], path: str | None = None) -> dict[str, list[Any]]:
@@ -63,11 +93,13 @@ def columns_of(objects: list[dict[str, Any]], path: str | None = None) -> dict[s
         raise TooSparse
     if cells < values * _SPARSE:
         return {key: [one.get(key) for one in objects] for key in keys}
-    columns: dict[str, list[Any]] = {key: [None] * len(objects) for key in keys}
+    found: dict[str, tuple[list[int], list[Any]]] = {key: ([], []) for key in keys}
     for row, one in enumerate(objects):
         for key, value in one.items():
-            columns[key][row] = value
-    return columns
+            rows, present = found[key]
+            rows.append(row)
+            present.append(value)
+    return {key: SparseValues(len(objects), *parts) for key, parts in found.items()}
 
 
 def cell_makers(objects: list[dict[str, Any]]) -> dict[str, RawColumn]:
@@ -76,6 +108,8 @@ def cell_makers(objects: list[dict[str, Any]]) -> dict[str, RawColumn]:
 
 def cells_of_values(values: list[Any], hints: Hints) -> ColumnCells:
     """A number with a fraction may be `Raw`, which keeps it as it was written."""
+    if isinstance(values, SparseValues):
+        return _SparseCells(values, hints)
     types = set(map(type, values)) - {NoneType}
     if Beyond in types:
         beyond = np.array([type(value) is Beyond for value in values])

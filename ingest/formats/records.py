@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from ingest.formats.inputs import Content, Locate
 from ingest.formats.limits import check_depth, type_depth
-from ingest.schema.buffers import single
+from ingest.schema.buffers import Vector, single
 from ingest.schema.cells import ColumnCells, Fault, Hints, Infers
 from ingest.schema.names import unique_names
 from ingest.schema.ranges import raw_json, raw_value
@@ -103,3 +104,11 @@ def floats_in(column: pa.Array | pa.ChunkedArray) -> Iterator[pa.Array]:
             yield from floats_in(inner)
     elif column.type == pa.float64():
         yield single(column)
+
+
+def spread(values: pa.Array, is_present: Vector) -> pa.Array:
+    """The values, in their order, with nulls between them."""
+    places = np.zeros(len(is_present), np.int32)
+    places[is_present] = np.arange(len(values))
+    buffers = [pa.py_buffer(np.packbits(is_present, bitorder="little")), pa.py_buffer(places)]
+    return values.take(pa.Array.from_buffers(pa.int32(), len(places), buffers))

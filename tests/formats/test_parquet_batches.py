@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from ingest.formats.parquet import batches
 from tests.support.reading import read
@@ -32,8 +33,10 @@ def test_a_row_group_that_is_read_in_bands_comes_out_the_same(monkeypatch):
         assert read(content, block_bytes=block_bytes).table == whole
 
 
-def test_long_texts_at_the_end_come_in_small_batches():
-    texts = pa.array([str(row) for row in range(200_000)] + [f"{row} " + "x" * 50_000 for row in range(2100)])
+@pytest.mark.parametrize("count", [2100, 210])
+def test_long_texts_at_the_end_come_in_small_batches(count):
+    long = [f"{row} " + "x" * (105_000_000 // count) for row in range(count)]
+    texts = pa.array([str(row) for row in range(200_000)] + long)
     file = pq.ParquetFile(io.BytesIO(parquet(pa.table({"t": texts}), compression="zstd")))
     sizes = [(len(batch), batch.nbytes) for batch in batches.batches_of(file, 4 << 20)]
     assert sum(rows for rows, _ in sizes) == len(texts)

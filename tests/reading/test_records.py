@@ -243,3 +243,13 @@ def test_objects_whose_keys_are_data_are_refused_unless_kept_as_text():
     error = refusal(content, sizes=())
     assert (error.column, "2,000 different keys" in error.problem) == ("m", True)
     assert read(content, {"columns.m.type": "text"}).columns["m"][-1] == '{"k3999":1}'
+
+
+def test_rare_keys_keep_their_rows_and_their_faults():
+    records = [{"id": row, f"k{row % 20}": row, "m": {f"j{row % 9}": [row]}} for row in range(60)]
+    records[43]["k3"] = "x"
+    result = read(json.dumps(records), {"columns.k3.type": "integer", "parse.bad_rows": "reject"})
+    assert [json.loads(row.text)["id"] for row in result.sink.rejected] == [43]
+    del records[43]
+    assert result.columns["k3"] == [record.get("k3") for record in records]
+    assert [inner["j2"] for inner in result.columns["m"]] == [record["m"].get("j2") for record in records]

@@ -14,6 +14,7 @@ from ingest.formats.json.marks import BACKSLASH, QUOTE, texts_at
 from ingest.formats.json.parsing import is_moderate, parse_list, read_lines
 from ingest.formats.json.walking import LIST, NULL, OBJECT, STEP_BYTES, Node, Spans, Unwalkable, Walk
 from ingest.formats.limits import MAX_RECORD_CELLS
+from ingest.formats.records import spread
 from ingest.schema import evidence
 from ingest.schema.buffers import MINUS, NINE, ZERO, Vector, bytes_of, single
 from ingest.schema.numbers import rounded_by_float
@@ -76,10 +77,7 @@ class _Assembler:
             values = _unescaped(texts_at(self._data, starts + 1, ends - 1))
         else:
             values = _bare_values(texts_at(self._data, starts, ends))
-        if is_valid is None:
-            return values
-        places = pa.py_buffer(np.cumsum(is_valid, dtype=np.int32) - 1)
-        return values.take(pa.Array.from_buffers(pa.int32(), size, [validity, places]))
+        return values if is_valid is None else spread(values, is_valid)
 
     def python_values(self, node: Node, size: int) -> list[Any]:
         is_valid, starts, ends = _bounds(node.spans, None, size)

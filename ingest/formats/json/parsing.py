@@ -18,7 +18,7 @@ from ingest.formats.decoding import UNDECODABLE, is_utf8
 from ingest.formats.json.blocks import JsonBlock, between
 from ingest.formats.json.marks import BACKSLASH, quotes_in, texts_at
 from ingest.formats.limits import MAX_JSON_DEPTH, MAX_RECORD_CELLS, check_depth, depth_of
-from ingest.formats.python_values import columns_of
+from ingest.formats.python_values import SparseValues, columns_of
 from ingest.formats.records import BadRow, floats_in
 from ingest.schema.buffers import MINUS, Vector, bytes_of
 from ingest.schema.cells import Fault
@@ -118,6 +118,7 @@ def _values(text: str) -> Iterator[Any]:
 
 def type_of(values: list[Any]) -> pa.DataType:
     """The type under which Arrow could parse such values. Raises TypeError if there is none."""
+    values = values.present if isinstance(values, SparseValues) else values
     types = set(map(type, values)) - {NoneType, float}
     if types == {dict}:
         columns = columns_of([value for value in values if type(value) is dict])
@@ -132,7 +133,7 @@ def type_of(values: list[Any]) -> pa.DataType:
 def parse_quickly(block: JsonBlock, schema: pa.Schema) -> pa.Table | None:
     """None unless every record fits the schema, with no other key, and every number survives."""
     starts, ends = block.starts, block.ends
-    if not len(starts) or len(starts) * len(schema) > min(MAX_RECORD_CELLS, _CELLS_A_BYTE * block.size):
+    if not len(starts) or _most_cells(block, schema) > min(MAX_RECORD_CELLS, _CELLS_A_BYTE * block.size):
         return None
     view = np.frombuffer(block.data, np.uint8)
     if not ((view[starts] == ord("{")).all() and (view[ends - 1] == ord("}")).all()):
@@ -153,6 +154,21 @@ def parse_quickly(block: JsonBlock, schema: pa.Schema) -> pa.Table | None:
     if len(table) != len(starts) or not all(map(is_moderate, floats)):
         return None
     return None if floats and _has_rounded_numbers(view) else table
+
+
+def _most_cells(block: JsonBlock, schema: pa.Schema) -> int:
+    """Arrow gives each object a cell for every key of its kind, present or not. Any object may be a list's item."""
+    level, fields, listed = [(kind, False) for kind in schema.types], 0, 0
+    while level:
+        in_lists = sum(is_listed for _, is_listed in level)
+        fields, listed = fields + len(level) - in_lists, listed + in_lists
+        level = [
+            (kind.field(place).type, is_listed or pa.types.is_list(kind))
+            for kind, is_listed in level
+            for place in range(kind.num_fields)
+        ]
+    objects = block.data.count(b"{", block.starts[0], block.ends[-1]) if listed > _CELLS_A_BYTE else 0
+    return len(block) * fields + objects * listed
 
 
 def read_lines(view: Vector, schema: pa.Schema) -> pa.Table:

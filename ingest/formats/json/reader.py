@@ -15,6 +15,7 @@ from ingest.formats.json.assembling import walked_columns
 from ingest.formats.json.blocks import DocumentScanner, JsonBlock, is_json_lines, line_blocks
 from ingest.formats.json.parsing import parse_quickly, parse_with_care, type_of
 from ingest.formats.json.walking import TooVaried, Unwalkable
+from ingest.formats.limits import MIB
 from ingest.formats.python_values import TooSparse, cell_makers, cells_of_values, columns_of, is_mostly_null
 from ingest.formats.records import RawColumn, RecordBlock, RecordReader, records_of
 from ingest.schema.typed_cells import cells_of
@@ -86,7 +87,7 @@ class RecordParser:
         try:
             found = walked_columns(block, as_written=as_written)
         except Unwalkable as error:
-            self._is_varied |= isinstance(error, TooVaried)
+            self._is_varied |= isinstance(error, TooVaried) and block.size > MIB
             return None
         is_respelt = not as_written
         columns = {
@@ -138,6 +139,6 @@ def _schema_of(objects: list[dict[str, Any]]) -> pa.Schema | None:
 
 def _schema_for(columns: dict[str, Any]) -> pa.Schema | None:
     try:
-        return pa.schema({name: type_of(one) if type(one) is list else one.type for name, one in columns.items()})
+        return pa.schema({name: type_of(one) if isinstance(one, list) else one.type for name, one in columns.items()})
     except (TypeError, ContentError):
         return None

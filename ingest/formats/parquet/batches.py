@@ -17,6 +17,7 @@ _PAGE_BYTES = 5 * MIB // 2  # that Arrow holds for a column: its dictionary, and
 MOST_PAGE_BYTES = 256 * MIB
 LONG_CHUNK_BYTES = 96 * MIB  # of text, all of which could lie in a few rows
 CAUTIOUS_ROWS = 256
+_STEP_BYTES = 8192  # that take longer to load than one more batch of one column does
 
 
 def batches_of(file: pq.ParquetFile, block_bytes: int) -> Iterator[pa.RecordBatch]:
@@ -32,7 +33,8 @@ def _group_batches(file: pq.ParquetFile, place: int, block_bytes: int) -> Iterat
     share = min(block_bytes / max(group.total_byte_size, 1), BLOCK_CELLS / 4 / max(cells, 1))
     rows = min(max(int(share * group.num_rows), 1), _MOST_ROWS)
     is_uneven = any(c.physical_type == "BYTE_ARRAY" and c.total_uncompressed_size > LONG_CHUNK_BYTES for c in chunks)
-    step = min(rows, CAUTIOUS_ROWS) if is_uneven else rows
+    affordable = group.num_rows * len(chunks) * _STEP_BYTES // max(group.total_byte_size, 1) + 1
+    step = min(rows, CAUTIOUS_ROWS, affordable) if is_uneven else rows
     pages = [min(2 * chunk.total_uncompressed_size, _PAGE_BYTES) for chunk in chunks]
     if sum(pages) > MOST_PAGE_BYTES:
         return _through_disk(file, place, step, _bands(file.schema_arrow, pages))
