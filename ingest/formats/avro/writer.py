@@ -22,7 +22,7 @@ from isal import isal_zlib
 from ingest.formats import ByteSink, Form
 from ingest.formats.avro.schema import record_schema
 from ingest.formats.limits import type_depth
-from ingest.formats.writing.tables import map_items, pieces, plain_schema
+from ingest.formats.writing.tables import map_items, pieces, plain_schema, plain_values
 
 _MAGIC = b"Obj\x01"
 _MARKER_BYTES = 16
@@ -37,9 +37,9 @@ class AvroEncoder:
         out.write(self._header)
 
     def write(self, table: pa.Table) -> None:
-        for columns in pieces(table, _BLOCK_BYTES):
-            file = io.BytesIO()
-            pl.DataFrame(pa.record_batch(list(map(_strip, columns)), _positions(len(columns)))).write_avro(file)
+        for piece in pieces(table, _BLOCK_BYTES):
+            file, columns = io.BytesIO(), [_strip(plain_values(column)) for column in piece.columns]
+            pl.DataFrame(pa.record_batch(columns, _positions(len(columns)))).write_avro(file)
             file.seek(0)
             for count, data in _blocks(file):
                 self._out.write(_block(count, isal_zlib.compress(data, _DEFLATE_LEVEL, wbits=-15), self._header))

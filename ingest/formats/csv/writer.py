@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +15,7 @@ from ingest.formats import ByteSink, Form
 from ingest.formats.json.writer import parse_nested, spell_nested
 from ingest.formats.writing.lines import LineEncoder, blocks
 from ingest.formats.writing.text import characters, concatenate, is_number, literal, parse, spell
+from ingest.schema.buffers import Vector, bytes_of, flags
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t"}
 _BYTE_ORDER_MARK = "\ufeff"
@@ -44,23 +46,39 @@ class _Dialect:
         kind = values.type
         nested = pa.types.is_nested(kind)
         texts = spell_nested(values) if nested else spell(values)
-        special = (nested or pa.types.is_string(kind)) and self._holds_special(texts)
+        is_text = nested or pa.types.is_string(kind)
+        special = self._special_rows(texts) if is_text else None
         if self._quoting == "none":
-            if special and len(found := texts.filter(pc.match_substring_regex(texts, self._special))):
-                raise _unquotable("a value", name, found[0].as_py())
+            if special is not None:
+                raise _unquotable("a value", name, texts[int(special.argmax())].as_py())
             return texts
         if self._quoting == "all" or (self._quoting == "nonnumeric" and not is_number(kind)):
-            return _quote(texts, special)
-        if special:
-            return pc.if_else(pc.match_substring_regex(texts, f"{self._special}|^$"), _quote(texts, special), texts)
-        if pa.types.is_string(kind) and (empty := pc.equal(texts, literal(""))).true_count:
-            return pc.if_else(empty, literal('""'), texts)
-        return texts
+            return _quote(texts)
+        if not is_text:
+            return texts
+        needs_quotes = np.diff(bytes_of(texts)[0]) == 0
+        if texts.null_count:
+            needs_quotes &= flags(texts.is_valid())
+        if special is not None:
+            needs_quotes |= special
+        if not needs_quotes.any():
+            return texts
+        if needs_quotes.all():
+            return _quote(texts)
+        chosen = pa.array(needs_quotes)
+        return pc.replace_with_mask(texts, chosen, _quote(texts.filter(chosen)))
 
-    def _holds_special(self, texts: pa.Array) -> bool:
-        """One pass over the column's bytes, which spares most columns a match for each value."""
-        data = characters(texts)
-        return bool(((data <= ord("\r")) | (data == ord('"')) | (data == ord(self._separator))).any())
+    def _special_rows(self, texts: pa.Array) -> Vector | None:
+        """Those that hold a quote, a separator or a line break, if any do."""
+        offsets, data = bytes_of(texts)
+        is_special = (data == ord('"')) | (data == ord(self._separator))
+        if data.min(initial=255) <= ord("\r"):
+            is_special |= (data == ord("\r")) | (data == ord("\n"))
+        if not is_special.any():
+            return None
+        rows: Vector = np.logical_or.reduceat(np.append(is_special, False), offsets[:-1]) & (np.diff(offsets) > 0)
+        rows &= flags(texts.is_valid())  # a null may hide bytes
+        return rows if rows.any() else None
 
 
 def open_encoder(form: Form, schema: pa.Schema, out: ByteSink) -> LineEncoder:
@@ -95,8 +113,9 @@ def _parse(texts: pa.Array, kind: pa.DataType) -> pa.Array:
     return parse_nested(texts, kind) if pa.types.is_nested(kind) else parse(texts, kind)
 
 
-def _quote(texts: pa.Array, may_hold_quotes: bool) -> pa.Array:
-    return concatenate('"', pc.replace_substring(texts, '"', '""') if may_hold_quotes else texts, '"')
+def _quote(texts: pa.Array) -> pa.Array:
+    has_quotes = (characters(texts) == ord('"')).any()
+    return concatenate('"', pc.replace_substring(texts, '"', '""') if has_quotes else texts, '"')
 
 
 def _unquotable(subject: str, column: str, value: str) -> ContentError:

@@ -45,13 +45,7 @@ def parse_nested(texts: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _join(parts: Parts) -> pa.Array:
-    merged: Parts = []
-    for part in parts:
-        if isinstance(part, str) and merged and isinstance(merged[-1], str):
-            merged[-1] += part
-        else:
-            merged.append(part)
-    return concatenate(*merged, null="null")
+    return concatenate(*parts, null="null")
 
 
 def _object_parts(names: list[str], columns: list[pa.Array]) -> Parts:

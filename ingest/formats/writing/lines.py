@@ -10,17 +10,18 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from ingest.formats import ByteSink, Form
-from ingest.formats.writing.tables import pieces
+from ingest.formats.writing.tables import is_constant, pieces, plain_values
 from ingest.formats.writing.text import characters
 
 PIECE_BYTES = 4 << 20
+_FEWEST_ROWS_TO_SHORTEN = 500
 _GZIP_LEVEL = 2
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # no name and no time
 _LAST_DEFLATE_BLOCK = b"\x03\x00"
 
 
 class LineEncoder:
-    """`render` turns columns into one text for each row, line break included."""
+    """`render` turns columns into one text for each row, line break included. A single value stands for all rows."""
 
     def __init__(
         self, form: Form, out: ByteSink, render: Callable[[list[pa.Array]], pa.Array], header: str = ""
@@ -31,12 +32,19 @@ class LineEncoder:
             self._out.write(header.encode())
 
     def write(self, table: pa.Table) -> None:
-        for columns in pieces(table, PIECE_BYTES):
-            self._out.write(characters(self._render(columns)).data)
+        for piece in pieces(table, PIECE_BYTES):
+            self._out.write(characters(self._render(_columns(piece))).data)
 
     def close(self) -> None:
         if self._gzip:
             self._gzip.finish()
+
+
+def _columns(table: pa.Table) -> list[pa.Array]:
+    """One that has the same value throughout is cut down to it, to be spelt once. Another keeps the number of rows."""
+    is_short = [len(table) >= _FEWEST_ROWS_TO_SHORTEN and is_constant(column) for column in table.columns]
+    is_short[0] &= not all(is_short)
+    return [plain_values(one[:1] if short else one) for one, short in zip(table.columns, is_short, strict=True)]
 
 
 class _GzipMember:

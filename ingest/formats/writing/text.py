@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -45,9 +46,20 @@ def literal(text: str | None) -> pa.Scalar:
 
 
 def concatenate(*parts: pa.Array | str, separator: str = "", null: str | None = None) -> pa.Array:
-    """Join columns and constants, row by row. A null part is spelt as `null`, or else makes the result null."""
+    """Join columns and constants, row by row. A null part is spelt as `null`, or else makes the result null.
+
+    A column of one value is a constant beside longer ones.
+    """
+    rows, merged = max((len(part) for part in parts if not isinstance(part, str)), default=1), list[Any]()
+    for part in parts:
+        if not isinstance(part, str) and len(part) == 1 < rows:
+            part = part[0].as_py()
+        if isinstance(part, str) and merged and isinstance(merged[-1], str):
+            merged[-1] += separator + part
+        else:
+            merged.append(part)
     options = pc.JoinOptions() if null is None else pc.JoinOptions("replace", null)
-    arguments = [literal(part) if isinstance(part, str) else part for part in (*parts, separator)]
+    arguments = [literal(part) if isinstance(part, str) else part for part in (*merged, separator)]
     return pc.call_function("binary_join_element_wise", arguments, options)
 
 
@@ -58,13 +70,28 @@ def characters(texts: pa.Array) -> Vector:
 
 def _spell_floats(values: pa.Array) -> pa.Array:
     texts = values.cast(pa.string())
+    numbers = values.to_numpy(zero_copy_only=False)
     # Without its ".0" a whole number would make readers take the column for integers in some files.
-    whole = pc.and_(pc.equal(pc.trunc(values), values), pc.less(pc.abs(values), pa.scalar(_FLOAT_EXPONENT_FROM)))
-    if whole.true_count:
-        texts = concatenate(texts, pc.if_else(whole, literal(".0"), literal("")))
+    with np.errstate(invalid="ignore"):
+        whole = np.flatnonzero((np.trunc(numbers) == numbers) & (np.abs(numbers) < _FLOAT_EXPONENT_FROM))
+    if len(whole):
+        texts = _with_suffix(texts, whole, ".0")
     if pc.is_finite(values).false_count:
         texts = pc.replace_substring(pc.replace_substring(texts, "nan", "NaN"), "inf", "Infinity")
     return texts
+
+
+def _with_suffix(texts: pa.Array, rows: Vector, suffix: str) -> pa.Array:
+    """Joins the runs between those rows, which is cheaper than touching every row."""
+    offsets, data = bytes_of(texts)
+    cuts = pa.py_buffer(np.concatenate(([0], offsets[rows + 1], offsets[-1:])).astype(np.int32))
+    runs = pa.StringArray.from_buffers(len(rows) + 1, cuts, pa.py_buffer(data))
+    growth = np.zeros(len(offsets), np.int32)
+    growth[rows + 1] = len(suffix)
+    bounds = offsets + growth.cumsum(dtype=np.int32)
+    joined = characters(concatenate(runs, suffix))
+    validity = texts.is_valid().buffers()[1] if texts.null_count else None
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(bounds), pa.py_buffer(joined), validity)
 
 
 def _spell_timestamps(values: pa.Array) -> pa.Array:
