@@ -216,3 +216,14 @@ def test_parquet_has_a_row_group_for_each_write_with_statistics():
     assert [(group.column(0).statistics.min, group.num_rows) for group in groups] == [(0, 1500), (1500, 500)]
     encodings = {name for index in range(metadata.num_columns) for name in groups[0].column(index).encodings}
     assert encodings == {"PLAIN", "RLE", "RLE_DICTIONARY"}
+
+
+@pytest.mark.parametrize("name", ["csv", "json"])
+def test_columns_of_one_value_are_spelt_as_in_a_short_file(name):
+    columns = {
+        "day": pa.array([0] * 600, pa.date32()),
+        "cost": [None if row % 7 == 0 else row / 4 for row in range(600)],
+        "file": lineage('a "b",c.csv', 600),
+    }
+    for table in (pa.table(columns), pa.table(columns).drop_columns("cost")):
+        assert encode(Form(name), [table]) == encode(Form(name), [table[:300], table[300:]])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Collection, Iterator
+from itertools import compress, groupby
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from ingest.errors import ContentError
 from ingest.formats import ByteSink, Form
 
 _BUFFER_BYTES = 32 << 10
+_LARGE_PART_BYTES = 1 << 20
 _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 65_536
 SCHEMA_DEPTH = 1000  # a list takes two levels
@@ -44,15 +46,20 @@ class _PendingBytes:
     def close(self) -> None:
         self.closed = True
 
-    def take(self) -> bytes:
+    def drain(self, out: ByteSink) -> None:
+        """Small parts go together, and large ones as they are."""
         parts, self._parts = self._parts, []
-        return b"".join(parts)
+        for is_large, alike in groupby(parts, lambda part: len(part) >= _LARGE_PART_BYTES):
+            for data in alike if is_large else [b"".join(alike)]:
+                out.write(data)
 
 
 class _Traits(NamedTuple):
     schema: pa.Schema
     texts: list[str]  # the paths of its text columns
     ordered: list[str]
+    numbers: list[int]  # the places of its integer and float columns
+    others: list[int]
 
 
 _latest: list[_Traits] = []
@@ -71,7 +78,9 @@ def _traits_of(schema: pa.Schema) -> _Traits:
                 remedy="Declare the column as text, or drop it.",
             )
     texts = [path for field in schema for path in _text_paths(field.name, field.type)]
-    traits = _Traits(schema, texts, [field.name for field in schema if _is_ordered(field.type)])
+    is_number = [kind in (pa.int64(), pa.float64()) for kind in schema.types]
+    numbers, others = ([place for place, flag in enumerate(is_number) if flag is side] for side in (True, False))
+    traits = _Traits(schema, texts, [field.name for field in schema if _is_ordered(field.type)], numbers, others)
     _latest[:] = [traits]
     return traits
 
@@ -99,17 +108,16 @@ class ParquetEncoder:
         table = table.unify_dictionaries()
         if self._writer is None:
             is_small = table.num_rows < _FEWEST_ROWS_TO_SAMPLE
-            self._writer = self._open(self._traits.texts if is_small else _dictionary_paths(table))
+            self._writer = self._open(self._traits.texts if is_small else _dictionary_paths(table, self._traits))
         self._writer.write_table(table, table.num_rows)
-        if data := self._pending.take():
-            self._out.write(data)
+        self._pending.drain(self._out)
 
     def close(self) -> None:
         writer = self._writer or self._open([])
         writer.add_key_value_metadata(_CALENDAR_MARK)
         writer.close()
         self._stream.close()
-        self._out.write(self._pending.take())
+        self._pending.drain(self._out)
 
     def _open(self, dictionary_paths: list[str]) -> ParquetWriter:
         return ParquetWriter(
@@ -146,19 +154,24 @@ def decode_columns(names: Collection[str] | None, source: BinaryIO, coded: Colle
             yield pa.Table.from_batches([batch])
 
 
-def _dictionary_paths(table: pa.Table) -> list[str]:
+def _dictionary_paths(table: pa.Table, traits: _Traits) -> list[str]:
     """The columns whose values repeat, judged by how often they collide in a fixed random sample of rows."""
     rows = table.num_rows
-    batches = table.to_batches()
+    batches = list(filter(len, table.to_batches()))
     batches = batches[:: -(-len(batches) // _SAMPLED_CHUNKS)]  # taking from a chunked table would copy all of it
     points = _SAMPLE_POINTS[: 4 * math.isqrt(rows) // len(batches)]
-    sample = pa.Table.from_batches([_rows_at(batch, points) for batch in batches if batch.num_rows], table.schema)
+    sample = pa.concat_batches([_rows_at(batch, points) for batch in batches])
     # The share of distinct values to expect in the sample if each occurs just often enough in the table.
     draws = _REPEATS_THAT_PAY * max(sample.num_rows, 1) / rows
     distinct_share = -math.expm1(-draws) / draws
-    return [
-        path for path, leaf in _leaves(sample) if pa.types.is_dictionary(leaf.type) or _repeats(leaf, distinct_share)
-    ]
+    others = _leaves(sample.select(traits.others))
+    paths = [path for path, leaf in others if pa.types.is_dictionary(leaf.type) or _repeats(leaf, distinct_share)]
+    if traits.numbers:  # all at once, for a wide table's sake
+        numbers = sample.select(traits.numbers)
+        values = np.sort(np.asarray(numbers.to_tensor(null_to_nan=True, row_major=False)), axis=0)
+        distinct, present = (values[1:] > values[:-1]).sum(axis=0) + 1, (values == values).sum(axis=0)
+        paths += compress(numbers.schema.names, distinct <= present * distinct_share)
+    return paths
 
 
 def _rows_at(batch: pa.RecordBatch, points: np.ndarray) -> pa.RecordBatch:
@@ -169,14 +182,14 @@ def _rows_at(batch: pa.RecordBatch, points: np.ndarray) -> pa.RecordBatch:
     return batch.take(pa.Array.from_buffers(pa.int64(), len(positions), [None, pa.py_buffer(positions)]))
 
 
-def _repeats(sample: pa.ChunkedArray, distinct_share: float) -> bool:
+def _repeats(sample: pa.Array, distinct_share: float) -> bool:
     distinct = sample.unique()
     return bool(len(distinct) - distinct.null_count <= (len(sample) - sample.null_count) * distinct_share)
 
 
-def _leaves(table: pa.Table) -> Iterator[tuple[str, pa.ChunkedArray]]:
+def _leaves(batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
     """Each of Parquet's physical columns, with its dotted path."""
-    pending = list(zip(table.schema.names, table.columns, strict=True))
+    pending = list(zip(batch.schema.names, batch.columns, strict=True))
     while pending:
         path, column = pending.pop()
         kind = column.type
