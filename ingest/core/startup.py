@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's mallopt
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # of glibc's mallopt
 _REUSED_BYTES = 16 << 20
 _is_owned = False
 
@@ -31,15 +31,25 @@ def tune_reading() -> None:
     """Does nothing in a process that only imports `ingest`, as these settings hold for all of it."""
     if not _is_owned:
         return
-    import ctypes
-
     import pyarrow as pa
 
     pa.enable_signal_handlers(False)  # or each call starts a thread, to interrupt work that takes milliseconds
+    # The memory of one block serves the next, instead of going back to the kernel and being faulted in again.
+    _tune_malloc(_M_MMAP_THRESHOLD, _REUSED_BYTES)
+    _tune_malloc(_M_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
+
+
+def tune_transfers(cores: int) -> None:
+    """Each of the many threads that make requests would keep a heap of its own, as large as its largest body."""
+    if _is_owned:
+        _tune_malloc(_M_ARENA_MAX, max(cores // 2, 1))
+
+
+def _tune_malloc(setting: int, value: int) -> None:
+    import ctypes
+
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        # The memory of one block serves the next, instead of going back to the kernel and being faulted in again.
-        mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
-        mallopt(_M_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
+        mallopt(setting, value)
 
 
 def defer_pandas() -> None:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def each_in_order(blocks: Iterable[T], work: Callable[[T], R], take: Callable[[R], None], per_core: int = 2) -> None:
+def each_in_order(blocks: Iterable[T], work: Callable[[T], R], take: Callable[[R], None]) -> None:
     """A block that says `is_oversized`, as a very long row makes it, has the memory to itself."""
     for is_oversized, alike in groupby(blocks, lambda block: getattr(block, "is_oversized", False)):
         if is_oversized:
@@ -25,16 +25,16 @@ def each_in_order(blocks: Iterable[T], work: Callable[[T], R], take: Callable[[R
                 del result
                 pa.default_memory_pool().release_unused()
         else:
-            _side_by_side(alike, work, take, per_core * threads.CORES + 1)
+            _side_by_side(alike, work, take)
 
 
-def _side_by_side(blocks: Iterator[T], work: Callable[[T], R], take: Callable[[R], None], ahead: int) -> None:
+def _side_by_side(blocks: Iterator[T], work: Callable[[T], R], take: Callable[[R], None]) -> None:
     """The first block runs in this thread: it sets the plan, and most files have no other."""
     for result in map(work, islice(blocks, 1)):
         take(result)
         del result
     if second := list(islice(blocks, 1)):
         blocks, second = chain(iter(second), blocks), []
-        with closing(threads.ordered_map(work, blocks, threads.cpu_pool(), ahead)) as results:
+        with closing(threads.ordered_map(work, blocks, threads.cpu_pool(), threads.CORES + 1)) as results:
             for result in results:
                 take(result)

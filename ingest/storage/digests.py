@@ -22,6 +22,8 @@ class HashingStream(SizedStream):
         super().__init__(size)
         self._advanced = advanced
         self._stream, self._hash, self._hashed = stream, xxhash.xxh3_128(), 0
+        if isinstance(stream, SizedStream):
+            stream.expect_whole()
 
     def _read_at(self, start: int, length: int) -> bytes:
         if start - self._hashed <= _SMALL_GAP:  # as between the members of a zip

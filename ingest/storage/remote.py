@@ -7,9 +7,13 @@ from abc import abstractmethod
 from typing import BinaryIO, Self, cast
 
 from ingest.core.paths import has_dots
+from ingest.core.startup import tune_transfers
+from ingest.core.threads import CORES
 from ingest.errors import ConflictError, NotFoundError, StorageError
 from ingest.storage.base import ABSENT, ANYTHING, Entry, GoneError, Source, require_copy
 from ingest.storage.streams import RangedStream
+
+tune_transfers(CORES)
 
 
 class RemoteStore(Source):

@@ -28,6 +28,9 @@ class SizedStream(io.BufferedIOBase):
         """From one to `length` bytes."""
         raise NotImplementedError
 
+    def expect_whole(self) -> None:
+        """A hint that all of it will be read, from the start."""
+
     def readable(self) -> bool:
         return True
 
@@ -86,6 +89,14 @@ class RangedStream(SizedStream):
         self._ordered: dict[int, Future[bytes]] = {}
         self._ordered_to = 0
         self._run_start = 0
+        self._opening: dict[int, Future[bytes]] = {}
+        self._opening_end = 0
+
+    def expect_whole(self) -> None:
+        """Order the first window now. It is kept until it is read, as a zip's reader looks at the end first."""
+        if self.size > WHOLE_FILE:
+            self._order(self.size, self._largest_block)
+            self._opening, self._opening_end = dict(self._ordered), self._ordered_to
 
     def _read_at(self, start: int, length: int) -> memoryview:
         if not 0 <= start - self._block_start < len(self._block):
@@ -101,9 +112,13 @@ class RangedStream(SizedStream):
         if not next(iter(self._ordered), self._ordered_to) <= start <= self._ordered_to:
             self._cancel()
             self._run_start = self._ordered_to = start
+            if start < self._opening_end:
+                self._ordered, self._run_start, self._ordered_to = dict(self._opening), 0, self._opening_end
         while self._ordered and start >= min(list(self._ordered)[1:], default=self._ordered_to):
-            self._ordered.pop(next(iter(self._ordered))).cancel()  # skipped over
-        wanted = max(length, FIRST_BLOCK) + start - self._run_start
+            self._drop(self._ordered.pop(next(iter(self._ordered))))  # skipped over
+        if self._run_start == 0 and start >= self._opening_end:
+            self._opening, self._opening_end = {}, 0
+        wanted = max(length, FIRST_BLOCK, self._opening_end * (self._run_start == 0)) + start - self._run_start
         self._order(min(self.size, start + wanted), min(wanted, self._largest_block))
         self._block_start = next(iter(self._ordered))
         self._block = memoryview(self._ordered[self._block_start].result())
@@ -118,11 +133,16 @@ class RangedStream(SizedStream):
 
     def _cancel(self) -> None:
         while self._ordered:
-            self._ordered.popitem()[1].cancel()
+            self._drop(self._ordered.popitem()[1])
+
+    def _drop(self, block: Future[bytes]) -> None:
+        if block not in self._opening.values():
+            block.cancel()
 
     def close(self) -> None:
+        self._opening = {}
         self._cancel()
         self._block = memoryview(b"")
         if self._pool:
-            self._pool.shutdown(wait=False)
+            self._pool.shutdown(wait=False, cancel_futures=True)
         super().close()

@@ -19,9 +19,9 @@ from ingest.table.staging import READ_BYTES, Draft, PlacedFile, Placing, Staging
 from ingest.table.uploads import Uploads
 
 LARGE_BYTES = 256 << 10
-PENDING_BYTES = 16 << 20
+PENDING_BYTES = 12 << 20
 CACHE_BYTES = 32 << 20  # of segments
-HELD_BYTES = 48 << 20  # of placed files that are still being written
+HELD_BYTES = 32 << 20  # of placed files that are still being written
 _OWN_SUFFIX = ".own"
 
 
@@ -53,6 +53,7 @@ class BlobStaging(Staging):
         self._growing: dict[Draft, str] = {}  # those that have begun a blob of their own, with its path
         self._paths: list[str] | None = None  # unknown unless this staging wrote them
         self._cache: dict[str, bytes] = {}
+        self._unfetched: set[str] = set()  # its segments that have not been read back whole
 
     def begin(self) -> None:
         self._paths = []
@@ -93,10 +94,21 @@ class BlobStaging(Staging):
             for draft in drafts:
                 draft.extents.append(Extent(path, start, self._pending.sizes[draft]))
                 start += self._pending.sizes[draft]
-            self._cache[path] = segment = self._pending.take(drafts)
-            while sum(map(len, self._cache.values())) > CACHE_BYTES:
-                del self._cache[next(iter(self._cache))]
+            self._remember(path, segment := self._pending.take(drafts))
+            self._unfetched.add(path)
             self._uploads.send(path, segment)
+
+    def _remember(self, path: str, segment: bytes) -> None:
+        self._cache[path] = segment
+        while sum(map(len, self._cache.values())) > CACHE_BYTES:
+            del self._cache[next(iter(self._cache))]
+
+    def _fetch_once(self, path: str) -> None:
+        """Neighbours in a segment are published one after another, so one request serves them all."""
+        with self._lock:
+            if path in self._unfetched and path not in self._cache:
+                self._unfetched.remove(path)
+                self._remember(path, self.store.read(path))
 
     def _new_path(self, suffix: str = "") -> str:
         assert self._paths is not None
@@ -135,6 +147,8 @@ class BlobStaging(Staging):
         is_own = len(extents) == 1 and extents[0].path.endswith(_OWN_SUFFIX)
         if is_own and self._blobs.copy(extents[0].path, path, expect=expect):
             return
+        if len(extents) == 1:
+            self._fetch_once(extents[0].path)
         with self.open(extents) as staged:
             is_small = sum(extent.length for extent in extents) <= READ_BYTES
             self.store.write(path, staged.read() if is_small else staged, expect=expect)

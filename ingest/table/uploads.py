@@ -10,7 +10,7 @@ from ingest.core.threads import io_pool
 from ingest.errors import ConflictError
 from ingest.storage.base import ABSENT, ANYTHING, BlobStore, GoneError
 
-_UPLOAD_BYTES = 24 << 20
+_UPLOAD_BYTES = 16 << 20
 
 
 class Uploads:

@@ -3,11 +3,13 @@ import random
 import zipfile
 
 import pytest
+import xxhash
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ingest.errors import StorageError
-from ingest.storage.streams import FIRST_BLOCK, WHOLE_FILE, WINDOW, RangedStream
+from ingest.storage.digests import HashingStream
+from ingest.storage.streams import FIRST_BLOCK, LARGEST_BLOCK, WHOLE_FILE, WINDOW, RangedStream
 
 DATA = random.Random(0).randbytes(WHOLE_FILE * 2 + 1)
 MB = 1 << 20
@@ -26,9 +28,12 @@ def recorded(data, threads=8):
 @given(
     st.lists(st.tuples(st.sampled_from([0, 0, 1, -1, FIRST_BLOCK, -MB, MB, 3 * MB]), st.integers(0, MB)), max_size=12),
     st.sampled_from([1, 3, 64]),
+    st.booleans(),
 )
-def test_reads_like_a_file(steps, threads):
+def test_reads_like_a_file(steps, threads, is_expected):
     with recorded(DATA, threads)[0] as stream:
+        if is_expected:
+            stream.expect_whole()
         for jump, size in steps:
             start = stream.seek(max(stream.tell() + jump, 0))
             same = stream.read(size) == DATA[start : start + size]
@@ -68,3 +73,17 @@ def test_a_failed_range_fails_every_read_of_it():
     for _ in range(2):
         with pytest.raises(StorageError):
             stream.read(10)
+
+
+def test_a_file_that_is_hashed_is_ordered_at_once_and_comes_down_once():
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name in "abcde":
+            archive.writestr(name, DATA)
+    stream, fetched = recorded(data := packed.getvalue())
+    hashing = HashingStream(stream, len(data))
+    assert hashing.read(2) == b"PK"
+    with zipfile.ZipFile(hashing) as archive:
+        same = all(archive.read(name) == DATA for name in "abcde")
+    assert same and hashing.digest() == xxhash.xxh3_128_hexdigest(data)
+    assert min(fetched) == (0, LARGEST_BLOCK)
+    assert sum(length for _, length in fetched) < len(data) + 2 * FIRST_BLOCK

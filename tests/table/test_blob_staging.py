@@ -86,6 +86,13 @@ def test_outputs_are_sent_again_where_azure_will_not_copy(on_proxy, proxy, statu
     assert 2 <= load(bench, export())[0] < 2.05
 
 
+def test_small_outputs_are_read_back_by_the_segment(on_proxy, monkeypatch):
+    monkeypatch.setattr(blob_staging, "PENDING_BYTES", 300_000)
+    monkeypatch.setattr(blob_staging, "CACHE_BYTES", 700_000)
+    monkeypatch.setattr("ingest.storage.azure.AzureStore.width", 1)
+    assert 0 < len(load(on_proxy(), export(days=30))[1]) <= 10
+
+
 @pytest.mark.parametrize("place", ["azure"], indirect=True)
 def test_azurite_copies_too(bench, azurite):
     bench.configure(BY_DAY)

@@ -11,7 +11,6 @@ import numpy as np
 from ingest.core.notices import Notice
 from ingest.errors import ContentError
 from ingest.formats.grids import Row, RowBatch
-from ingest.formats.limits import WIDE_COLUMNS
 from ingest.formats.records import BadRow
 from ingest.reading.ordering import each_in_order
 from ingest.reading.passes import FilePass
@@ -53,9 +52,7 @@ class BodyReader:
     def read(self, blocks: Iterable[T], parse: Callable[[T], RowBatch]) -> None:
         for row, reason in self._layout.skipped:
             self._report.skip(row.line, row.text, reason, row.cells)
-        each_in_order(
-            blocks, lambda block: self._work(parse(block)), self._take, 1 if len(self._keys) > WIDE_COLUMNS else 2
-        )
+        each_in_order(blocks, lambda block: self._work(parse(block)), self._take)
         for rows in self._judge.closing_runs(self._held):
             self._release(rows)
         if facts := self._judge.revised_facts():

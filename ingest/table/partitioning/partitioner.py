@@ -24,7 +24,7 @@ from ingest.table.partitioning.spill import Slot, Spill
 from ingest.table.staging import Draft, Staging
 
 MAX_PARTITIONS = 50_000
-MEMORY_BYTES = 96 << 20
+MEMORY_BYTES = 80 << 20
 ORDERED_BYTES = 24 << 20  # enough when later rows go to later partitions anyway
 ROW_GROUP_BYTES = 1 << 20  # the least that is worth a row group while more rows may follow
 MOST_OPEN = 512
@@ -54,7 +54,7 @@ class Partitioner:
         self._form, self._schema, self._staging = form, schema, staging
         self._columns, self._chunks = _leaves(pa.struct(schema)), 0
         # Reading a wide table takes more.
-        self._memory_bytes = MEMORY_BYTES * 2 // 3 if self._columns > WIDE_COLUMNS else MEMORY_BYTES
+        self._memory_bytes = MEMORY_BYTES * 4 // 5 if self._columns > WIDE_COLUMNS else MEMORY_BYTES
         self._written: dict[int, Written] = {}
         self._seen: set[int] = set()
         self._blocks: list[Block] = []
