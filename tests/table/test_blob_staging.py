@@ -4,9 +4,10 @@ import random
 
 import pytest
 
+from ingest.core import scratch
 from ingest.storage import azure_accounts
 from ingest.table import blob_staging
-from ingest.table.partitioning import partitioner, scratch
+from ingest.table.partitioning import partitioner
 from tests.support import places, proxy_faults
 from tests.support.azurite import ACCOUNT, sas_token
 from tests.support.proxy import SCOPE, TokenCredential

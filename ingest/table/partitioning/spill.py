@@ -11,7 +11,7 @@ import pyarrow as pa
 from ingest.table.staging import Staging
 
 if TYPE_CHECKING:
-    from ingest.table.partitioning.scratch import ScratchFile
+    from ingest.core.scratch import ScratchFile
 
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
@@ -29,7 +29,7 @@ class Spill:
         self._lock = threading.Lock()
         self._scratch: ScratchFile | None = None
         if not staging.store.is_local:
-            from ingest.table.partitioning.scratch import ScratchFile
+            from ingest.core.scratch import ScratchFile
 
             with suppress(OSError):
                 self._scratch = ScratchFile()
