@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from ingest.service.views.extracts import cell_text
 from ingest.service.views.lending import Root
 from ingest.service.views.preview import Preview, preview, sheet_names_in
 from ingest.service.views.profile import target_of
-from ingest.service.views.proposal import LARGEST_BYTES, MOST_NAMES, propose
+from ingest.service.views.proposal import propose
 from ingest.service.views.proposal.deciding import Question, StreamProposal
 from ingest.service.views.proposal.writing import config_text
 from ingest.streams.config import Config, keys, stream_from_settings
@@ -138,17 +137,11 @@ class _MarkedProposal:
         return Stream(stream_from_settings(name, settings), name)
 
     def _preview(self, stream: Stream) -> None:
-        entries = (entry for entry in islice(stream.source.list(), MOST_NAMES) if 0 < entry.size <= LARGEST_BYTES)
-        taken = (stream.intake.found(entry) for entry in entries if not stream.intake.why_not(entry.path))
-        recency = stream.dating.recency
-        newest = max(
-            filter(None, taken), key=lambda x: recency(x.entry.path, x.match.date, x.entry.modified), default=None
-        )
-        if newest:
-            entry, labels = newest.entry, newest.match.labels
+        entry = stream.source.stat(self._proposal.newest) if self._proposal.newest else None
+        if entry and (match := stream.matcher.match(entry.path)):
             self._result.sheets = sheet_names_in(stream.source, entry)
             with stream.source.open(entry) as data:
-                self._result.preview = preview(data, entry.path, stream.settings, Schema(), labels, _CHECKED_ROWS)
+                self._result.preview = preview(data, entry.path, stream.settings, Schema(), match.labels, _CHECKED_ROWS)
             self._result.primary_key = list(stream.settings.primary_key)
 
     def _mark_columns(self, known: Config) -> None:

@@ -82,8 +82,10 @@ def propose(source: str, destination: str, folder: Path, keys: Mapping[str, Any]
         literal = {key: x.replace("${", "$${") if isinstance(x, str) else x for key, x in stream.keys.items()}
         stream.keys = literal | {"destination.format": "delta"} | given
     opened = Config({one.name: build_stream(one.name, nest(one.keys), folder) for one in streams}, folder)
-    intakes = [Stream(opened, one.name).intake for one in streams]  # which refuses a lake inside the source
-    left_out = [path for path in everything if all(one.why_not(path) for one in intakes)]
+    takers = [Stream(opened, one.name) for one in streams]  # which refuses a lake inside the source
+    left_out = [path for path in everything if all(one.intake.why_not(path) for one in takers)]
+    for stream, taker, files in zip(streams, takers, groups, strict=False):
+        stream.newest = _newest(taker, files)
     for copy in found.changed_copies[:3]:
         text = f"{copy} is named like a copy or a version of another file. If it is the right one, give it that name."
         streams[0].undecided.append(Question(text))
@@ -129,6 +131,12 @@ def _reader_for(stream: StreamProposal, files: list[Entry], store: Source, base:
     stream.keys["parse.payload"] = "Body"
     stream.reasons.append("These are files of Event Hubs Capture, whose Body holds the records.")
     return _Reader(store, replace(base, parse=replace(base.parse, payload="Body")))
+
+
+def _newest(stream: Stream, files: list[Entry]) -> str | None:
+    taken = filter(None, (stream.intake.found(entry) for entry in files if 0 < entry.size <= LARGEST_BYTES))
+    ranks = (stream.dating.recency(entry.path, match.date, entry.modified) for entry, match, _ in taken)
+    return max(ranks, default=(0, None))[1]
 
 
 def _places(source: str, destination: str, folder: Path) -> Keys:

@@ -35,6 +35,7 @@ class StreamProposal(Struct):
     reasons: list[str] = []
     undecided: list[Question] = []
     optional: Keys = {}  # that would fit, but that nobody asked for
+    newest: str | None = None  # of its files that are small enough to sample
 
 
 class Decider:
