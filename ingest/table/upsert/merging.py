@@ -162,11 +162,9 @@ class Merge:
 
     def _join_tombstones(self) -> Iterator[tuple[list[str], TombstoneFile]]:
         for scheme, inputs in files_to_join(self.outputs):
-            file = TombstoneFile(
-                self._claim.staging, scheme, self._candidates.order_column if self._with_rows else None
-            )
+            order = self._candidates.order_column if self._with_rows else None
             self._decisive.update(inputs)
-            yield list(inputs), copy_tombstones(self._table, inputs, file)
+            yield list(inputs), copy_tombstones(self._table, inputs, TombstoneFile(self._claim.staging, scheme, order))
 
     def _target(self, place: str, first_input: str) -> TargetOutput:
         like, number = self.outputs[first_input], self._numbers[first_input]

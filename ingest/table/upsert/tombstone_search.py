@@ -71,12 +71,12 @@ class TombstoneSearch:
         wanted = pa.concat_tables(held)["hash"].unique() if is_few else None
         for path in sorted(self.searched):
             for stones, shares in read_tombstones(self._table, path, self._outputs[path]):
-                number = np.full(len(shares), self._numbers[path], np.int32)
-                stones = stones.append_column("load", [self._loads[path][shares]]).append_column("output", [number])
-                if stones := stones.filter(pc.is_in(stones["hash"], wanted)) if wanted else stones:
-                    self._add(
-                        stones["hash"], {_TEXT: stones["order"], "load": stones["load"], "output": stones["output"]}
-                    )
+                if wanted:
+                    is_wanted = flags(pc.is_in(single(stones["hash"]), wanted))
+                    stones, shares = stones.filter(pa.array(is_wanted)), shares[is_wanted]
+                if stones:
+                    loads, number = self._loads[path][shares], np.full(len(shares), self._numbers[path], np.int32)
+                    self._add(stones["hash"], {_TEXT: stones["order"], "load": loads, "output": number})
         for part in self._buckets.parts():
             keys, stones = (part.filter(mask) for mask in (part["output"].is_null(), part["output"].is_valid()))
             places = pc.index_in(stones["hash"], single(keys["hash"]))
