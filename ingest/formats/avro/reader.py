@@ -4,35 +4,70 @@ from __future__ import annotations
 
 import io
 import lzma
-import zlib
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import Any, BinaryIO, TypeAlias
 
 import fastavro
 import pyarrow as pa
+from isal import isal_zlib
 
 from ingest.errors import ContentError, IngestError
+from ingest.formats.avro.flat import FlatRecords
 from ingest.formats.avro.moments import claiming_moments
 from ingest.formats.inputs import Input
-from ingest.formats.limits import BLOCK_BYTES, MAX_BUFFERED_BYTES, MIB, check_depth, depth_of
+from ingest.formats.limits import BLOCK_BYTES, BLOCK_CELLS, MAX_BUFFERED_BYTES, MIB, check_depth, depth_of
 from ingest.formats.python_values import cell_makers
 from ingest.formats.records import RecordBlock, RecordReader
 from ingest.schema.ranges import raw_json
 
 _RECORD_BYTES = 1024  # roughly, as Python objects
 _SYNC_BYTES = 16
+_MOST_BLOCKS = 20_000
+_FLAT_BYTES = MIB  # that fastavro reads while Polars is imported
 
 
 def read(given: Input) -> Iterator[AvroReader]:
     yield AvroReader(given)
 
 
-class AvroReader(RecordReader[list[dict[str, Any]]]):
-    def blocks(self) -> Iterator[list[dict[str, Any]]]:
-        return _batches(self.given.member.stream, max(self.given.block_bytes // _RECORD_BYTES, 1))
+Batch: TypeAlias = list[dict[str, Any]] | pa.Table
 
-    def parse(self, block: list[dict[str, Any]]) -> RecordBlock:
-        check_depth(depth_of(block))
+
+class AvroReader(RecordReader[Batch]):
+    _flat: FlatRecords | None = None
+
+    def blocks(self) -> Iterator[Batch]:
+        with _refusing_damage():
+            source = _Bounded(self.given.member.stream)
+            source.ahead = io.BytesIO(claiming_moments(source))
+            container = fastavro.block_reader(source)  # type: ignore[arg-type]
+            source.codec = container.codec
+            if _takes_no_bytes(container.writer_schema, set()):
+                raise _weightless()
+            self._flat, rows = FlatRecords.of(container.writer_schema), max(self.given.block_bytes // _RECORD_BYTES, 1)
+            for run in _runs(container, source):
+                stored = self._decoded(run)
+                if stored is None:
+                    yield from _batches(run, rows)
+                else:
+                    step = max(min(BLOCK_CELLS // 4 // stored.num_columns, rows * 16), 1)
+                    yield from (stored[start : start + step] for start in range(0, len(stored), step))
+
+    def _decoded(self, run: list[Any]) -> pa.Table | None:
+        if not self._flat:
+            return None
+        parts = [block.bytes_.getvalue() for block in run]
+        is_worthwhile = _FLAT_BYTES <= sum(map(len, parts)) <= 4 * BLOCK_BYTES
+        return self._flat.decode([block.num_records for block in run], parts) if is_worthwhile else None
+
+    def parse(self, block: Batch) -> RecordBlock:
+        if self._flat and isinstance(block, pa.Table):
+            with _refusing_damage():
+                return self._flat.records(block)
+        if not self._flat:
+            check_depth(depth_of(block))
         return RecordBlock(cell_makers(block), len(block), None, text_of=lambda row: raw_json(block[row]))
 
 
@@ -55,11 +90,15 @@ class _Bounded(io.RawIOBase):
         self.unpacked += unpacked
         return data
 
+    def tell(self) -> int:
+        """fastavro notes where each block lies, which nothing here needs."""
+        return 0
+
 
 def _unpacked_size(block: bytes, codec: str) -> int:
     """Counted up to the limit. Codecs that are not named here cannot expand much."""
     if codec == "deflate":
-        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        inflater = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS)
         size = len(inflater.decompress(block, MIB))
         while size <= MAX_BUFFERED_BYTES and not inflater.eof:
             if not (piece := inflater.decompress(inflater.unconsumed_tail, 16 * MIB)):
@@ -102,21 +141,28 @@ def _weightless() -> ContentError:
     )
 
 
-def _batches(stream: BinaryIO, rows: int) -> Iterator[list[dict[str, Any]]]:
+def _runs(container: Iterable[Any], source: _Bounded) -> Iterator[list[Any]]:
+    """The container's blocks, a few megabytes at a time."""
+    run = []
+    for block in container:
+        run.append(block)
+        if source.unpacked > BLOCK_BYTES or len(run) >= _MOST_BLOCKS:
+            yield run
+            run, source.unpacked = [], 0
+    if run:
+        yield run
+
+
+def _batches(run: list[Any], rows: int) -> Iterator[list[dict[str, Any]]]:
+    records = (record if isinstance(record, dict) else {"value": record} for record in chain.from_iterable(run))
+    while batch := list(islice(records, rows)):
+        yield batch
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
     try:
-        source = _Bounded(stream)
-        source.ahead = io.BytesIO(claiming_moments(source))
-        records, batch = fastavro.reader(source), []  # type: ignore[arg-type]
-        source.codec = records.codec
-        if _takes_no_bytes(records.writer_schema, set()):
-            raise _weightless()
-        for record in records:
-            batch.append(record if isinstance(record, dict) else {"value": record})
-            if len(batch) == rows or source.unpacked > BLOCK_BYTES:
-                yield batch
-                batch, source.unpacked = [], 0
-        if batch:
-            yield batch
+        yield
     except IngestError:
         raise
     except Exception as error:  # fastavro lets its decoders' errors through, whatever they are

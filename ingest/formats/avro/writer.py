@@ -5,7 +5,6 @@ Polars knows only some of Avro's types and names, so it sees each column as the 
 
 from __future__ import annotations
 
-import hashlib
 import io
 import struct
 from collections.abc import Iterator
@@ -13,19 +12,17 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import BinaryIO
 
-import msgspec
 import numpy as np
 import polars as pl
 import pyarrow as pa
 from isal import isal_zlib
 
 from ingest.formats import ByteSink, Form
+from ingest.formats.avro.container import blocks_in, framed, header_of, read_exactly, read_long
 from ingest.formats.avro.schema import record_schema
 from ingest.formats.limits import type_depth
 from ingest.formats.writing.tables import map_items, pieces, plain_schema, plain_values
 
-_MAGIC = b"Obj\x01"
-_MARKER_BYTES = 16
 _BLOCK_BYTES = 2 << 20
 _DEFLATE_LEVEL = 1
 _POLARS_DEPTH = 25  # it reads no schema of more than 128 JSON levels, and a record takes four
@@ -41,8 +38,8 @@ class AvroEncoder:
             file, columns = io.BytesIO(), [_strip(plain_values(column)) for column in piece.columns]
             pl.DataFrame(pa.record_batch(columns, _positions(len(columns)))).write_avro(file)
             file.seek(0)
-            for count, data in _blocks(file):
-                self._out.write(_block(count, isal_zlib.compress(data, _DEFLATE_LEVEL, wbits=-15), self._header))
+            for count, data in blocks_in(file):
+                self._out.write(framed(count, isal_zlib.compress(data, _DEFLATE_LEVEL, wbits=-15), self._header))
 
     def close(self) -> None:
         """A container has no footer."""
@@ -55,10 +52,10 @@ def open_encoder(form: Form, schema: pa.Schema, out: ByteSink) -> AvroEncoder:
 def decode(form: Form, schema: pa.Schema, source: BinaryIO) -> Iterator[pa.Table]:
     bare = pa.schema(list(_bare_type(pa.struct(schema))))
     header, deep = _header(bare, b"null"), max(map(type_depth, schema.types)) > _POLARS_DEPTH
-    for count, data in _blocks(source):
+    for count, data in blocks_in(source):
         rows = isal_zlib.decompress(data, wbits=-15)
         frame = (
-            _read_rows(count, rows, bare) if deep else pl.read_avro(io.BytesIO(header + _block(count, rows, header)))
+            _read_rows(count, rows, bare) if deep else pl.read_avro(io.BytesIO(header + framed(count, rows, header)))
         )
         yield pa.Table.from_arrays(list(map(_restore, frame.iter_columns(), schema.types)), schema=schema)
 
@@ -71,19 +68,19 @@ def _read_rows(count: int, data: bytes, bare: pa.Schema) -> pl.DataFrame:
 
 
 def _read_value(file: BinaryIO, kind: pa.DataType) -> object:
-    if not _read_long(file):  # the branch of the union with null
+    if not read_long(file):  # the branch of the union with null
         return None
     if pa.types.is_struct(kind):
         return {field.name: _read_value(file, field.type) for field in kind}
     if pa.types.is_list(kind):
-        return [_read_value(file, kind.value_type) for count in iter(lambda: _read_long(file), 0) for _ in range(count)]
+        return [_read_value(file, kind.value_type) for count in iter(lambda: read_long(file), 0) for _ in range(count)]
     if pa.types.is_boolean(kind):
-        return _read(file, 1) != b"\0"
+        return read_exactly(file, 1) != b"\0"
     if pa.types.is_floating(kind):
-        return struct.unpack("<d", _read(file, 8))[0]
+        return struct.unpack("<d", read_exactly(file, 8))[0]
     if pa.types.is_integer(kind):
-        return _read_long(file)
-    data = _read(file, _read_long(file))
+        return read_long(file)
+    data = read_exactly(file, read_long(file))
     return Decimal(f"{int.from_bytes(data, signed=True)}E{-kind.scale}") if pa.types.is_decimal(kind) else data
 
 
@@ -139,52 +136,4 @@ def _restore(bare: pl.Series, kind: pa.DataType) -> pa.Array:
 
 @lru_cache(maxsize=16)
 def _header(row: pa.Schema, codec: bytes) -> bytes:
-    schema = msgspec.json.encode(record_schema(row))
-    entries = b"".join(_long(len(item)) + item for item in (b"avro.schema", schema, b"avro.codec", codec))
-    # The marker is usually random. This one is as unlikely to occur in data, and keeps outputs reproducible.
-    return _MAGIC + _long(2) + entries + _long(0) + hashlib.sha256(schema).digest()[:_MARKER_BYTES]
-
-
-def _block(count: int, data: bytes, header: bytes) -> bytes:
-    return b"".join([_long(count), _long(len(data)), data, header[-_MARKER_BYTES:]])
-
-
-def _blocks(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """The row count and the bytes of each block of a container."""
-    _read(file, len(_MAGIC))
-    while entries := _read_long(file):
-        for _ in range(2 * entries):
-            _read(file, _read_long(file))
-    _read(file, _MARKER_BYTES)
-    while first := file.read(1):
-        count = _read_long(file, first)
-        data = _read(file, _read_long(file))
-        _read(file, _MARKER_BYTES)
-        yield count, data
-
-
-def _long(count: int) -> bytes:
-    """A number that is not negative, as a zigzag varint."""
-    rest, encoded = count << 1, bytearray()
-    while rest > 0x7F:
-        encoded.append(rest & 0x7F | 0x80)
-        rest >>= 7
-    return bytes([*encoded, rest])
-
-
-def _read_long(file: BinaryIO, start: bytes = b"") -> int:
-    encoded = start or _read(file, 1)
-    while encoded[-1] & 0x80:
-        encoded += _read(file, 1)
-    zigzag = sum((byte & 0x7F) << 7 * index for index, byte in enumerate(encoded))
-    return (zigzag >> 1) ^ -(zigzag & 1)
-
-
-def _read(file: BinaryIO, size: int) -> bytes:
-    parts = []
-    while size:
-        if not (part := file.read(size)):
-            raise EOFError("The file ends in the middle of a block.")
-        parts.append(part)
-        size -= len(part)
-    return b"".join(parts)
+    return header_of(record_schema(row), codec)
