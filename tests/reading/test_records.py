@@ -253,3 +253,9 @@ def test_rare_keys_keep_their_rows_and_their_faults():
     del records[43]
     assert result.columns["k3"] == [record.get("k3") for record in records]
     assert [inner["j2"] for inner in result.columns["m"]] == [record["m"].get("j2") for record in records]
+
+
+def test_a_record_of_too_many_values_is_refused_and_commas_in_text_do_not_count():
+    error = refusal('{"a": 1}\n{"rows": [' + "1," * 2_000_000 + "1]}\n", sizes=())
+    assert (error.line, "1,500,000 values" in error.problem, "parse.records" in error.remedy) == (2, True, True)
+    assert len(read('{"a": "\\"' + "1," * 2_000_000 + '"}').columns["a"][0]) == 4_000_001

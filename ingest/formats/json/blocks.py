@@ -14,9 +14,10 @@ import numpy as np
 from ingest.errors import ContentError
 from ingest.formats.decoding import TextStream, last_line_end, line_breaks, line_ends, shown
 from ingest.formats.json.marks import PlaceSet, quotes_in
-from ingest.formats.limits import MAX_JSON_DEPTH, MAX_ROW_BYTES, check_depth, row_too_long
+from ingest.formats.limits import MAX_JSON_DEPTH, MAX_ROW_BYTES, OVERSIZED_BYTES, check_depth, row_too_long
 from ingest.schema.buffers import Vector
 
+MAX_RECORD_VALUES = 1_500_000
 _BETWEEN = b" \t\r\n,\x1a\x1e"
 _IS_BETWEEN = np.zeros(256, bool)
 _IS_BETWEEN[list(_BETWEEN)] = True
@@ -36,14 +37,29 @@ class JsonBlock:
     def _line_starts(self) -> Vector:
         return line_breaks(self.data) + 1
 
+    def _line_of(self, index: int) -> int:
+        return self.first_line + int(np.searchsorted(self._line_starts, self.starts[index], "right"))
+
     def locate(self, index: int, lines_in: int = 0) -> tuple[int, str]:
-        start = self.starts[index]
-        line = self.first_line + int(np.searchsorted(self._line_starts, start, "right"))
-        return line + lines_in, shown(self.data[start : self.ends[index]])
+        return self._line_of(index) + lines_in, shown(self.data[self.starts[index] : self.ends[index]])
 
     @property
     def size(self) -> int:
         return int(self.ends[-1] - self.starts[0]) if len(self) else 0
+
+    @property
+    def is_oversized(self) -> bool:
+        return self.size > OVERSIZED_BYTES
+
+    def check_values(self) -> None:
+        """Python takes about 200 bytes for each value of a record."""
+        for index in np.flatnonzero(self.ends - self.starts > MAX_RECORD_VALUES).tolist():
+            if _separators(self.data[self.starts[index] : self.ends[index]]) >= MAX_RECORD_VALUES:
+                raise ContentError(
+                    f"one record holds more than {MAX_RECORD_VALUES:,} values, which is the limit",
+                    line=self._line_of(index),
+                    remedy="If it holds the list of records, set parse.records.",
+                )
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -184,6 +200,12 @@ def _brackets(data: bytes) -> tuple[Vector, Vector]:
     ).places()
     places = marks[~quotes_in(data).is_inside(marks)]
     return places, view[places] | 0x20 == _OPEN_OBJECT
+
+
+def _separators(data: bytes) -> int:
+    """How many commas stand outside strings."""
+    commas = PlaceSet(np.frombuffer(data, np.uint8), lambda piece: piece == ord(","))
+    return commas.count_outside(quotes_in(data))
 
 
 def between(starts: Vector, stops: Vector) -> Vector:

@@ -41,6 +41,14 @@ class PlaceSet:
         is_odd: Vector = (np.bitwise_xor.accumulate(counts)[words] ^ later) & 1 == 1
         return is_odd
 
+    def count_outside(self, quotes: PlaceSet) -> int:
+        """How many of the marks do not lie between a pair of those."""
+        inside = quotes._words.copy()
+        for shift in (1, 2, 4, 8, 16, 32):
+            inside ^= inside << shift
+        inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> 63)
+        return int(np.bitwise_count((self._words & ~inside)[:-1]).sum())
+
     def next(self, places: Vector) -> Vector:
         """The first mark at or after each place."""
         zeros = _trailing_zeros(self._windows[places >> 3] >> (places & 7).view(np.uint64))

@@ -97,6 +97,7 @@ class RecordParser:
         return RecordBlock(columns, len(block), block.locate, schema=_schema_for(found), is_respelt=is_respelt)
 
     def _parse_with_arrow(self, block: JsonBlock) -> RecordBlock | None:
+        block.check_values()
         schema = self._schema
         if schema is None and not self._is_mixed and len(block) > _SAMPLE_RECORDS:
             schema = _schema_of(parse_with_care(block[:_SAMPLE_RECORDS])[0])
@@ -106,6 +107,7 @@ class RecordParser:
         return replace(records_of(table, is_respelt=True), locate=block.locate, schema=schema)
 
     def _parse_with_care(self, block: JsonBlock) -> RecordBlock:
+        block.check_values()
         objects, indexes, bad = parse_with_care(block, self._takes_lists)
         if len(block) > 1 and is_mostly_null(objects):
             raise TooSparse
