@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator,
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from ingest.core.threads import CORES, REQUESTS, io_pool, ordered_map
+from ingest.core.threads import REQUESTS, io_pool, ordered_map
 from ingest.errors import ContentError
 from ingest.formats import Encoder, Form, decode
 from ingest.schema.model import Schema
@@ -32,7 +32,6 @@ BATCH_OUTPUTS = 500
 BATCH_BYTES = 48 << 20
 MOST_OPEN = 512  # outputs, each with its encoder
 _TINY_BYTES = 128 << 10
-_FILES_A_TASK = 32
 _FEW_ROWS = 1000  # in a chunk, below which joining chunks costs less than encoding each
 
 
@@ -261,7 +260,7 @@ class Rewrite:
     def _read(
         self, schemas: Mapping[int, Schema], needed: Callable[[Schema], Collection[str]] | None
     ) -> Generator[tuple[str, pa.Table, Numbers]]:
-        """Small inputs are fetched side by side, and the smallest are decoded that way too."""
+        """Small remote inputs are fetched side by side. Local ones gain nothing from threads."""
         table, paths = self._table, list(self._inputs)
 
         def fetch(path: str) -> pa.Table | bytes | None:
@@ -269,15 +268,10 @@ class Rewrite:
             data = table.fetch_small(path, origin)
             return _decoded_if_tiny(origin, schemas[origin.revision], data) if data else None
 
-        step, ahead = (_FILES_A_TASK, CORES) if table.store.width == 1 else (1, 2 * REQUESTS)
-        tasks = [paths[start : start + step] for start in range(0, len(paths), step)]
-        fetched = (
-            ordered_map(lambda some: list(map(fetch, some)), tasks, io_pool(), ahead)
-            if len(tasks) > 1
-            else (list(map(fetch, some)) for some in tasks)
-        )
+        is_remote = table.store.width > 1 and len(paths) > 1
+        fetched = ordered_map(fetch, paths, io_pool(), 2 * REQUESTS) if is_remote else (fetch(path) for path in paths)
         with closing(fetched):
-            for path, data in zip(paths, chain.from_iterable(fetched), strict=True):
+            for path, data in zip(paths, fetched, strict=True):
                 self.reading, origin = path, self._inputs[path]
                 if isinstance(data, pa.Table):
                     yield from ((path, *part) for part in live_parts(origin, [data]))
