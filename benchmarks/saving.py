@@ -79,17 +79,16 @@ def _parquet(frames: Frames, folder: Path) -> None:
 def _large_xlsx(frames: Frames, folder: Path) -> None:
     """XlsxWriter would take many minutes, so it writes only the frame of the workbook, and the cells are put in."""
     rows = pl.concat(frames).with_columns(pl.col("day").cast(pl.String))
-    strings = pl.concat([pl.Series(rows.columns), *rows.select(pl.col(pl.String))]).unique(maintain_order=True)
-    line, shared = pl.int_range(2, pl.len() + 2), pl.Enum(strings)
+    texts = rows.select(pl.col(pl.String)).columns
+    used = pl.concat([pl.Series(rows.columns), rows.select(pl.concat_list(texts)).to_series().explode()])
+    shared = used.to_arrow().dictionary_encode()  # in the order of first use, as Excel has them
+    strings, places = pl.Series(shared.dictionary), shared.indices.to_numpy()[rows.width :].reshape(len(rows), -1)
+    rows, line = rows.with_columns(pl.DataFrame(places, texts, orient="row")), pl.int_range(2, pl.len() + 2)
     cells = [
-        pl.format(
-            f'<c r="{xl_col_to_name(index)}{{}}" t="s"><v>{{}}</v></c>', line, pl.col(name).cast(shared).to_physical()
-        )
-        if kind == pl.String
-        else pl.format(f'<c r="{xl_col_to_name(index)}{{}}"><v>{{}}</v></c>', line, name)
-        for index, (name, kind) in enumerate(rows.schema.items())
+        pl.format(f'<c r="{xl_col_to_name(index)}{{}}" t="{"s" if name in texts else "n"}"><v>{{}}</v></c>', line, name)
+        for index, name in enumerate(rows.columns)
     ]
-    header = "".join(f'<c t="s"><v>{index}</v></c>' for index in range(rows.width))
+    header = "".join(f'<c r="{xl_col_to_name(index)}1" t="s"><v>{index}</v></c>' for index in range(rows.width))
     lines = rows.select(pl.concat_str(pl.format('<row r="{}">', line), *cells, pl.lit("</row>")))
     parts = {
         "xl/sharedStrings.xml": (
@@ -98,7 +97,7 @@ def _large_xlsx(frames: Frames, folder: Path) -> None:
             "</sst>",
         ),
         "xl/worksheets/sheet1.xml": (
-            f"<worksheet {{}}><sheetData><row>{header}</row>",
+            f'<worksheet {{}}><sheetData><row r="1">{header}</row>',
             lines,
             "</sheetData></worksheet>",
         ),

@@ -22,10 +22,8 @@ from ingest.schema import evidence as kind
 from ingest.schema.buffers import Vector
 from ingest.schema.spelling import kinds_of
 
-_CELL_BYTES = 10
 _END_ROWS = 100
 _SAMPLE_CELLS = 20_000
-_WIDE_COLUMNS = 400  # beyond these a block grows, since each of its columns takes time however short it is
 
 
 def read(given: Input) -> Iterator[SheetGrid]:
@@ -53,9 +51,7 @@ class SheetGrid(GridReader[slice]):
         self._sheet, self._left, self._top = sheet, given.parse.column_offset or 0, given.parse.row_offset or 0
         self._width = max(sheet.width - self._left, 0)
         self._labels: dict[int, _MergedLabels] = {}
-        self._is_used, self._count_rows = np.zeros(sheet.height, bool), list[int]()
-        for window in sheet.windows() if self._width else ():
-            self._is_used[window] = self._batch(window).count_filled() > 0
+        self._is_used, self._count_rows = sheet.last_columns >= self._left, list[int]()
         if given.count_lines:
             self._leave_out(given.count_lines)
         self._used = np.flatnonzero(self._is_used)
@@ -87,12 +83,10 @@ class SheetGrid(GridReader[slice]):
     def drop_margin(self, top: int) -> bool:
         if self.given.parse.column_offset is not None:
             return False
-        left = self._width
-        for window in self._sheet.windows(top - 1):
-            columns = self._batch(window).columns[:left]
-            left = next((place for place, column in enumerate(columns) if column.null_count < len(column)), left)
-            if not left:
-                return False
+        first_columns = self._sheet.first_columns.copy()
+        first_columns[self._count_rows] = self._width
+        if not (left := int(first_columns[top - 1 :].min(initial=self._width))):
+            return False
         self._left, self._top, self._width = left, top - 1, self._width - left
         return True
 
@@ -106,19 +100,10 @@ class SheetGrid(GridReader[slice]):
             "parse.column_offset": left,
             "parse.header": bool(shape.headers),
         }
-        row_bytes = max(_CELL_BYTES * min(self._width, _WIDE_COLUMNS), sheet.text_bytes // sheet.height)
-        step = max(self.given.block_bytes // row_bytes, 1)
-        step -= step % sheet.slab_rows if step > sheet.slab_rows else 0  # so that blocks free whole slabs
-        end = int(self._used[-1]) + 1
-        tops = range(start - start % step, end, step) if start < end else ()
-        return (slice(max(top, start), top + step) for top in tops)
+        windows = sheet.windows(self.given.block_bytes, start) if start <= self._used[-1] else ()
+        return (window for window in windows if window.start <= self._used[-1])
 
     def parse(self, block: slice) -> RowBatch:
-        batch = self._batch(block)
-        self._sheet.release(block.start, block.stop)
-        return batch
-
-    def _batch(self, block: slice) -> RowBatch:
         every, natives = self._sheet.rows(block.start, block.stop)
         size, missing = len(every[0]), self._left + self._width - len(every)
         columns = every[self._left :] + [pa.nulls(size, pa.string())] * missing
@@ -139,22 +124,20 @@ class SheetGrid(GridReader[slice]):
         return RowBatch(columns, locate, native)
 
     def _cells(self, indexes: Vector) -> Iterator[tuple[int, list[str]]]:
-        for window in self._sheet.windows():
-            if len(chosen := indexes[(indexes >= window.start) & (indexes < window.stop)]):
-                columns = (column.take(chosen - window.start) for column in self._batch(window).columns)
-                rows = zip(*(column.fill_null("").to_pylist() for column in columns), strict=True)
-                yield from zip(chosen.tolist(), map(list, rows), strict=True)
+        for window, among in self._sheet.windows_around(indexes):
+            columns = (column.take(indexes[among] - window.start) for column in self.parse(window).columns)
+            rows = zip(*(column.fill_null("").to_pylist() for column in columns), strict=True)
+            yield from zip(indexes[among].tolist(), map(list, rows), strict=True)
 
     def _merged_labels(self, ranges: Vector) -> dict[int, _MergedLabels]:
         """A label that is merged down its column belongs to each row. An amount does not, or sums would double."""
         found = defaultdict[int, list[tuple[int, int, str | None, bool]]](list)
-        for window in self._sheet.windows():
-            if len(chosen := ranges[(ranges[:, 0] >= window.start) & (ranges[:, 0] < window.stop)]):
-                columns, native = self._sheet.rows(window.start, window.stop)
-                for top, bottom, place in chosen.tolist():
-                    text = columns[self._left + place][top - window.start].as_py()
-                    if place == 0 or not kinds_of(text or "") & kind.NUMBER:
-                        found[place].append((top, bottom, text, native[self._left + place][top - window.start]))
+        for window, among in self._sheet.windows_around(ranges[:, 0]):
+            columns, native = self._sheet.rows(window.start, window.stop)
+            for top, bottom, place in ranges[among].tolist():
+                text = columns[self._left + place][top - window.start].as_py()
+                if place == 0 or not kinds_of(text or "") & kind.NUMBER:
+                    found[place].append((top, bottom, text, native[self._left + place][top - window.start]))
         return {
             place: _MergedLabels(np.array(tops), np.array(bottoms), pa.array(texts, pa.string()), np.array(natives))
             for place, labels in found.items()

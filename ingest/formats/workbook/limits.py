@@ -1,4 +1,4 @@
-"""What a workbook may hold. A sheet is read whole, so these keep one within a quarter of a 2 GB instance."""
+"""What a workbook may hold. These keep one within a quarter of a 2 GB instance, and within a function's time."""
 
 from __future__ import annotations
 
@@ -8,20 +8,24 @@ MIB = 1 << 20
 MAX_SHEETS = 10_000
 MAX_ROWS = 1 << 24
 MAX_COLUMNS = 1 << 14
-MAX_EXTENT_CELLS = 50_000_000  # rows times columns, from A1 to the last value
-MAX_FILLED_CELLS = 20_000_000
-MAX_TEXT_BYTES = 200 * MIB  # of one sheet, and again of the strings that sheets share
+MAX_EXTENT_CELLS = 250_000_000  # rows times columns, from A1 to the last value
+MAX_FILLED_CELLS = 100_000_000
+MAX_TEXT_BYTES = 2000 * MIB  # of one sheet, and again of the strings that sheets share
+MAX_NEARBY_TEXT_BYTES = 200 * MIB  # that one batch of cells takes from those
+MAX_BOOK_CELLS, MAX_BOOK_TEXT_BYTES = 20_000_000, 200 * MIB  # where all sheets are read at once
 MAX_MERGED_RANGES = 1_000_000
 MAX_STYLES = 1_000_000
-MAX_PART_BYTES = 1024 * MIB
-MAX_UNPACKED_BYTES = 4096 * MIB
+MAX_PART_BYTES = 4096 * MIB
+MAX_UNPACKED_BYTES = 12_288 * MIB
 MAX_ITEM_BYTES = 16 * MIB  # one tag, record or cell
 MAX_XLS_BYTES = 100 * MIB
 FREE_TAGS = 5_000_000  # or binary records, where they have to be read one by one
 TAGS_PER_VALUE = 25
 
-UNCOMPRESSED_BYTES = 16 * MIB  # a larger sheet is held compressed, in slabs of rows
-SLAB_BYTES = 2 * MIB
+SHEET_MEMORY_BYTES = 64 * MIB  # the rest waits on disk
+SHARED_MEMORY_BYTES = 192 * MIB  # likewise
+DISKLESS_BYTES = 256 * MIB  # compressed, if the disk has no room
+WINDOW_BYTES = 2 * MIB
 
 
 class Effort:
@@ -37,7 +41,7 @@ class Effort:
 
 
 class Tally:
-    """Holds sheets that are in memory together to the limits of one."""
+    """Limits the sheets that are in memory together."""
 
     def __init__(self, effort: Effort) -> None:
         self._effort, self._cells, self._characters, self._merges = effort, 0, 0, 0
@@ -45,7 +49,7 @@ class Tally:
     def count(self, characters: int, cells: int = 1) -> None:
         self._effort.values += 1
         self._cells, self._characters = self._cells + cells, self._characters + cells * characters
-        check_size(self._cells, self._characters)
+        _check(self._cells, MAX_BOOK_CELLS, self._characters, MAX_BOOK_TEXT_BYTES)
 
     def count_merge(self) -> None:
         self._merges += 1
@@ -70,7 +74,11 @@ def protected() -> ContentError:
 
 
 def check_size(cells: int, text_bytes: int) -> None:
-    if cells > MAX_FILLED_CELLS:
-        raise over_limit(f"{MAX_FILLED_CELLS:,} filled cells")
-    if text_bytes > MAX_TEXT_BYTES:
-        raise over_limit(f"{MAX_TEXT_BYTES // MIB} MiB of text")
+    _check(cells, MAX_FILLED_CELLS, text_bytes, MAX_TEXT_BYTES)
+
+
+def _check(cells: int, most_cells: int, text_bytes: int, most_bytes: int) -> None:
+    if cells > most_cells:
+        raise over_limit(f"{most_cells:,} filled cells")
+    if text_bytes > most_bytes:
+        raise over_limit(f"{most_bytes // MIB:,} MiB of text")

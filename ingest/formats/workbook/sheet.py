@@ -1,73 +1,104 @@
-"""A sheet's cells as columns. A large one is held compressed, and unpacked a few rows at a time."""
+"""A sheet's cells, which are laid out as columns a few rows at a time, when they are asked for."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from ingest.schema.buffers import Vector, flags, single
+from ingest.formats.workbook import limits
+from ingest.formats.workbook.holding import Held
+from ingest.schema.buffers import Vector
 
-_OPTIONS = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
-_SLABS_KEPT = 3  # neighbouring blocks share one
+CELL_BYTES = 10  # beside its text
+_WIDE_COLUMNS = 400  # beyond these a window grows, since each of its columns takes time however short it is
 
 
-class HeldArrays:
-    """Arrays of one length."""
-
-    def __init__(self, arrays: list[pa.Array], *, compress: bool) -> None:
-        self._held: list[pa.Array] | pa.Buffer = arrays
-        if compress:
-            batch, sink = pa.record_batch(arrays, [""] * len(arrays)), pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, batch.schema, options=_OPTIONS) as writer:
-                writer.write_batch(batch)
-            written = sink.getvalue()  # has room to spare
-            self._held = pa.allocate_buffer(written.size)
-            pa.FixedSizeBufferWriter(self._held).write(written)
-
-    def arrays(self) -> list[pa.Array]:
-        if isinstance(self._held, list):
-            return self._held
-        reader = pa.ipc.open_stream(self._held, options=pa.ipc.IpcReadOptions(use_threads=False))
-        return list(reader.read_next_batch().columns)
+class CellBatch(NamedTuple):
+    top: int
+    bottom: int
+    text_bytes: int
+    native: bool
+    cells: Held  # rows, columns and texts
 
 
 @dataclass
 class Sheet:
     name: str
-    height: int
     width: int
-    text_bytes: int
-    slab_rows: int
-    slabs: list[HeldArrays] = field(default_factory=list)
-    """Each has that many rows: the columns' texts, and then which of them are native."""
+    first_columns: Vector  # of each row's cells; beyond the width if it has none
+    last_columns: Vector  # of those that are more than spaces; -1 if it has none
+    batches: list[CellBatch]
     merged: list[tuple[int, int, int, int]] = field(default_factory=list)
     """Top, left, bottom and right, from 0, inclusive, within the columns. Only the top left cell has a value."""
     passed_over: tuple[str, ...] = ()
     """The sheets of notes beside it."""
 
-    def __post_init__(self) -> None:
-        self._unpacked = lru_cache(_SLABS_KEPT)(HeldArrays.arrays)
+    @property
+    def height(self) -> int:
+        return len(self.first_columns)
+
+    @cached_property
+    def _spans(self) -> Vector:
+        return np.array([batch[:3] for batch in self.batches], np.int64).reshape(-1, 3).T
 
     def rows(self, start: int, stop: int) -> tuple[list[pa.StringArray], list[Vector]]:
         """Columns from A on, where null is an empty cell; and which cells were numbers, dates, times or booleans.
 
         Those are native, and their text is canonical. Thread-safe.
         """
-        parts = []
-        for top in range(start - start % self.slab_rows, min(stop, self.height), self.slab_rows):
-            slab = self._unpacked(self.slabs[top // self.slab_rows])
-            parts.append([array[max(start - top, 0) : stop - top] for array in slab])
-        arrays = parts[0] if len(parts) == 1 else [single(pa.chunked_array(one)) for one in zip(*parts, strict=True)]
-        return arrays[: self.width], list(map(flags, arrays[self.width :]))
+        positions, texts, native = self._lay_out(start, min(stop, self.height))
+        every = pa.concat_arrays(texts)
+        return [every.take(pa.array(chosen)) for chosen in positions], list(native.take(positions))
 
-    def release(self, start: int, stop: int) -> None:
-        """Free the slabs that lie within these rows, which nobody may ask for again."""
-        for index in range(-(-start // self.slab_rows), min(stop // self.slab_rows, len(self.slabs))):
-            self.slabs[index] = HeldArrays([], compress=False)
+    def windows(self, size: int, start: int = 0) -> list[slice]:
+        """The rows from there on, in pieces of about so many bytes."""
+        tops, bottoms, text_bytes = self._spans
+        shares = text_bytes / (bottoms + 1 - tops)
+        steps = np.bincount(np.concatenate((tops, bottoms + 1)), np.concatenate((shares, -shares)), self.height + 1)
+        weights = np.maximum(steps.cumsum()[start:-1], CELL_BYTES * min(self.width, _WIDE_COLUMNS))
+        cuts = np.flatnonzero(np.diff((weights.cumsum() - weights) // size, prepend=-1)) + start
+        return [slice(*pair) for pair in pairwise([*cuts.tolist(), self.height])]
 
-    def windows(self, start: int = 0) -> list[slice]:
-        """The rows from there on, in the pieces that are cheapest to ask for."""
-        tops = range(start - start % self.slab_rows, self.height, self.slab_rows)
-        return [slice(max(top, start), min(top + self.slab_rows, self.height)) for top in tops if start < self.height]
+    def windows_around(self, indexes: Vector) -> Iterator[tuple[slice, slice]]:
+        """For ascending rows: small windows that cover them, each with the part of `indexes` that is in it."""
+        for window in self.windows(limits.WINDOW_BYTES) if len(indexes) else ():
+            first, end = indexes.searchsorted((window.start, window.stop)).tolist()
+            if first < end:
+                yield slice(int(indexes[first]), int(indexes[end - 1]) + 1), slice(first, end)
+
+    def merge(self, ranges: Vector) -> None:
+        """A range that hides further values counts as not merged, so that they are kept."""
+        hidden = np.zeros(len(ranges), np.int64)
+        for window in self.windows(limits.WINDOW_BYTES) if len(ranges) else ():
+            if inside := np.flatnonzero((ranges[:, 0] < window.stop) & (ranges[:, 2] >= window.start)).tolist():
+                is_filled, top = self._lay_out(window.start, window.stop)[0] > 0, window.start
+                for index in inside:
+                    first, left, last, right = ranges[index].tolist()
+                    within = is_filled[left : right + 1, max(first - top, 0) : last + 1 - top]
+                    hidden[index] += np.count_nonzero(within) - (first >= top and within[0, 0])
+        self.merged = [(top, left, bottom, right) for top, left, bottom, right in ranges[hidden == 0].tolist()]
+
+    def _lay_out(self, top: int, stop: int) -> tuple[Vector, list[pa.StringArray], Vector]:
+        """By column and row, each cell's position among the texts and their nativeness. The first stands for none."""
+        positions = np.zeros((self.width, stop - top), np.int32)
+        parts, natives, count = [pa.nulls(1, pa.string())], [False], 1
+        for index in np.flatnonzero((self._spans[0] < stop) & (self._spans[1] >= top)).tolist():
+            batch = self.batches[index]
+            row_array, column_array, texts = batch.cells()
+            rows, columns = row_array.to_numpy(), column_array.to_numpy()
+            if batch.top < top or batch.bottom >= stop:
+                inside = (rows >= top) & (rows < stop)
+                rows, columns, texts = rows[inside], columns[inside], texts.filter(pa.array(inside))
+            places = columns.astype(np.int64) * (stop - top) + (rows - top)
+            positions.reshape(-1)[places] = np.arange(count, count := count + len(rows), dtype=np.int32)
+            parts.append(texts)
+            natives.append(batch.native)
+        if np.count_nonzero(positions) != count - 1:
+            raise limits.damaged("a cell has two values")
+        return positions, parts, np.repeat(natives, list(map(len, parts)))

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from itertools import count
 
 from ingest.formats.workbook import limits
-from ingest.formats.workbook.grid import Grid, SharedStrings, Tab, add_tab
+from ingest.formats.workbook.grid import Grid, Tab, add_tab
 from ingest.formats.workbook.package import Package, WorkbookParts
+from ingest.formats.workbook.shared_strings import SharedStrings
 from ingest.formats.workbook.values import ERRORS, UNKNOWN_ERROR, format_of, style_formats
 
 _ROW, _SHORT_NUMBER, _SHARED_TEXT, _RICH_TEXT = 0, 2, 7, 62

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from ingest.core.threads import CORES, cpu_pool, ordered_map
 from ingest.formats.workbook import limits
 from ingest.formats.workbook import xlsx_scan as scan
-from ingest.formats.workbook.grid import Array, Grid, PlacedTexts, SharedStrings, Tab, add_tab, number_cells
+from ingest.formats.workbook.grid import Array, Grid, PlacedTexts, Tab, add_tab, number_cells
 from ingest.formats.workbook.package import Attributes, Package, WorkbookParts, XmlParser
+from ingest.formats.workbook.shared_strings import SharedStrings
 from ingest.formats.workbook.values import format_of, iso_text, style_formats
 from ingest.formats.workbook.xlsx_parse import SheetParser, strings_parser
 
@@ -48,16 +49,21 @@ class XlsxBook:
             raw = scan.scan_cells(block)
             return raw, list(self._cells(raw))
 
-        def add(raw: scan.RawCells, cells: Iterable[PlacedTexts]) -> None:
-            grid.uncalculated = grid.uncalculated or raw.uncalculated
-            grid.add(cells)
+        def add(raw: scan.RawCells, cells: Iterable[PlacedTexts], above: int = 0) -> None:
+            if raw.uncalculated and not grid.uncalculated:
+                grid.uncalculated = raw.uncalculated[0] + above, raw.uncalculated[1]
+            grid.add(part._replace(rows=part.rows + above) if above else part for part in cells)
 
-        grid = Grid()
+        grid, above, is_numbered = Grid(), 0, False
         parser = SheetParser(self._package.effort, grid, lambda raw: add(raw, self._cells(raw)))
         blocks = scan.blocks(self._package.open(part), b"sheetData", b"row", parser)
         with closing(ordered_map(read_block, blocks, cpu_pool(), _BLOCKS_AHEAD)) as results:
             for raw, cells in results:
-                add(raw, cells)
+                is_numbered |= raw.unnumbered_rows is None
+                if is_numbered and raw.unnumbered_rows and len(raw.rows) + bool(raw.uncalculated):
+                    raise scan.IrregularError
+                add(raw, cells, 0 if is_numbered else above)
+                above += raw.unnumbered_rows or 0
         return grid
 
     def _describe(self, path: list[str], attributes: Attributes) -> None:
@@ -113,7 +119,7 @@ class XlsxBook:
             if kind == scan.NUMBER:
                 yield from self._numbers(rows, columns, texts, raw.styles[chosen])
             elif kind == scan.SHARED:
-                yield self._strings.cells(rows, columns, _positions(texts))
+                yield PlacedTexts(rows, columns, self._strings.at(_positions(texts)), False)
             elif kind in (scan.BOOLEAN, scan.ISO):
                 yield from _respelt(rows, columns, texts, kind)
             else:

@@ -18,17 +18,18 @@ from ingest.formats.workbook import limits
 from ingest.formats.workbook.grid import Array
 from ingest.formats.workbook.package import XmlParser
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
 NUMBER, SHARED, TEXT, ERROR, BOOLEAN, ISO = range(6)
 CELL_TYPES = {"n": NUMBER, "": NUMBER, "s": SHARED, "str": TEXT, "inlineStr": TEXT, "e": ERROR, "b": BOOLEAN, "d": ISO}
 
 # Tags are told apart by the two bytes after the "<".
-_OTHER, _SPECIAL, _PASSIVE, _CELL, _ITEM, _OPEN, _CLOSE, _FORMULA, _FORMULA_END, _INLINE = range(10)
+_OTHER, _SPECIAL, _PASSIVE, _ROW, _CELL, _ITEM, _OPEN, _CLOSE, _FORMULA, _FORMULA_END, _INLINE = range(11)
 _TAGS = np.zeros(1 << 16, np.uint8)
 _TAGS[ord("!") :: 256] = _TAGS[ord("?") :: 256] = _SPECIAL
 for _kind, _starts in {
-    _PASSIVE: b"ro|/r|/c|/i",
-    _CELL: b"c ",
+    _PASSIVE: b"/r|/c|/i",
+    _ROW: b"ro",
+    _CELL: b"c |c>|c/",
     _ITEM: b"si",
     _OPEN: b"v>|v |v/|t>|t |t/",
     _CLOSE: b"/v|/t",
@@ -38,9 +39,10 @@ for _kind, _starts in {
 }.items():
     _TAGS[np.frombuffer(_starts.replace(b"|", b""), "<u2")] = _kind
 
-_PADDING = b"<ro>" * 8  # looking ahead from the last tags stays in bounds
+_PADDING = b"</r>" * 8  # looking ahead from the last tags stays in bounds
 _CELL_START = int.from_bytes(b'<c r="', "little")
-_CELL_ATTRIBUTES = re.compile(rb'"((?:\s+[\w:]+="[^"<>&]*")*)\s*/?>\s*')
+_ROW_START = int.from_bytes(b'<row r="', "little")
+_ATTRIBUTES = re.compile(rb'((?:\s+[\w:]+="[^"<>&]*")*)\s*/?>\s*')
 _ENTITY = re.compile(r"&(?:(\w+);|#(x?)([0-9a-fA-F]{1,8});)?")
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 
@@ -56,6 +58,14 @@ class RawCells(NamedTuple):
     styles: Array
     texts: pa.StringArray
     uncalculated: tuple[int, int] | None = None
+    unnumbered_rows: int | None = None  # how many the block has, if its rows count from its own start
+
+
+class _Places(NamedTuple):
+    rows: Array
+    columns: Array
+    rests: Array  # where each cell's other attributes start
+    unnumbered_rows: int | None = None
 
 
 def blocks(stream: ByteStream, container: bytes, item: bytes, parser: XmlParser) -> Iterator[bytes]:
@@ -172,21 +182,25 @@ def scan_cells(data: bytes) -> RawCells:
     if np.count_nonzero(has_value) != np.count_nonzero(kinds == _CLOSE):
         raise IrregularError
 
-    unsaved = has_formula & ~(has_value & (block.tags[inner + 1] > block.tags[inner] + 3))
+    is_named = len(cells) > 0 and block.words[block.tags[cells[0]]] & 0xFFFFFFFFFFFF == _CELL_START
+    if is_named and not (counts := has_value | has_formula).all():
+        cells, inner, inline = cells[counts], inner[counts], inline[counts]
+        has_value, has_formula = has_value[counts], has_formula[counts]
+    rows, columns, rests, unnumbered_rows = (_named_places if is_named else _counted_places)(block, cells)
+    types, styles = _types_and_styles(block.slices(rests, block.tags[cells + 1]))
     uncalculated = None
-    if unsaved.any():
-        rows, columns, types, _ = _start_tags(block, cells[unsaved])
-        for first in np.flatnonzero((types != TEXT) | (kinds[inner[unsaved]] != _OPEN))[:1]:
+    if has_formula.any():
+        unsaved = has_formula & ~(has_value & (block.tags[inner + 1] > block.tags[inner] + 3))
+        for first in np.flatnonzero(unsaved & ((types != TEXT) | (kinds[inner] != _OPEN)))[:1]:
             uncalculated = int(rows[first]), int(columns[first])
-    if not has_value.all():
-        cells, inner, inline = cells[has_value], inner[has_value], inline[has_value]
-    rows, columns, types, styles = _start_tags(block, cells)
     types[inline] = TEXT
-    return RawCells(rows, columns, types, styles, block.decoded(block.contents(inner)), uncalculated)
+    if not has_value.all():
+        rows, columns, types, styles, inner = (one[has_value] for one in (rows, columns, types, styles, inner))
+    return RawCells(rows, columns, types, styles, block.decoded(block.contents(inner)), uncalculated, unnumbered_rows)
 
 
-def _start_tags(block: _Block, cells: Array) -> tuple[Array, Array, Array, Array]:
-    """Row, column, type and style, from tags such as `<c r="AB12" s="3" t="s">`."""
+def _named_places(block: _Block, cells: Array) -> _Places:
+    """From tags such as `<c r="AB12"`."""
     at = block.tags[cells]
     if (block.words[at] & 0xFFFFFFFFFFFF != _CELL_START).any():
         raise IrregularError
@@ -199,33 +213,57 @@ def _start_tags(block: _Block, cells: Array) -> tuple[Array, Array, Array, Array
             break
         columns = np.where(is_letter, columns * 26 + letters + 1, columns)
         at += is_letter
+    rows, ends = _row_numbers(block, at)
+    return _Places(rows, columns - 1, ends)
 
-    # Of the bytes that follow, digits have bit 4 set and the closing quote has not. Keep those before it.
+
+def _counted_places(block: _Block, cells: Array) -> _Places:
+    """Some libraries leave the references out, and fill each row from the left."""
+    rows = np.flatnonzero(block.kinds == _ROW)
+    owners, starts, rests = rows.searchsorted(cells) - 1, block.tags[rows], block.tags[cells] + 2
+    if owners.min(initial=0) < 0:
+        raise IrregularError
+    columns = np.arange(len(cells)) - cells.searchsorted(rows)[owners]
+    if not pc.any(pc.match_substring_regex(block.slices(starts, block.tags[rows + 1]), r"\sr\s*=")).as_py():
+        return _Places(owners, columns, rests, len(rows))
+    if (block.words[starts[owners]] != _ROW_START).any():
+        raise IrregularError
+    return _Places(_row_numbers(block, starts[owners] + 8)[0], columns, rests)
+
+
+def _row_numbers(block: _Block, at: Array) -> tuple[Array, Array]:
+    """Each from 0, and the place after its closing quote."""
+    # Of the bytes that follow, digits have bit 4 set and the quote has not. Keep those up to it.
     words = block.words[at]
     stops = ~words & 0x1010101010101010
-    masks = ((stops & -stops) >> 4) - 1
+    masks = ((stops & -stops) << 4) - 1
     words &= masks
-    widths = np.bitwise_count(masks) >> 3
+    ends = at + (np.bitwise_count(masks) >> 3)
     changes = np.flatnonzero(np.concatenate(([True], words[1:] != words[:-1]))[: len(words)])
+    quotes = ends[changes] - 1
     try:
-        numbers = block.slices(at[changes], at[changes] + widths[changes]).cast(pa.int32()).to_numpy()
+        numbers = block.slices(at[changes], quotes).cast(pa.int32()).to_numpy()
     except pa.ArrowInvalid:
         raise IrregularError from None
-    rows = np.repeat(numbers - 1, np.diff(changes, append=len(words)))
+    if (block.bytes[quotes] != ord('"')).any():
+        raise IrregularError
+    return np.repeat(numbers - 1, np.diff(changes, append=len(words))), ends
 
-    # The rest of the tag comes in few spellings.
-    rests = block.slices(at + widths, block.tags[cells + 1]).dictionary_encode()
-    spellings = np.array([_type_and_style(rest) for rest in rests.dictionary.to_pylist()], np.int32).reshape(-1, 2)
-    positions = rests.indices.to_numpy()
-    return rows, columns - 1, spellings[:, 0].astype(np.int8).take(positions), spellings[:, 1].take(positions)
+
+def _types_and_styles(rests: pa.BinaryArray) -> tuple[Array, Array]:
+    """What follows a cell's reference, such as ` s="3" t="s">`, comes in few spellings."""
+    encoded = rests.dictionary_encode()
+    spellings = np.array([_type_and_style(rest) for rest in encoded.dictionary.to_pylist()], np.int32).reshape(-1, 2)
+    positions = encoded.indices.to_numpy().astype(np.intp)
+    return spellings[:, 0].astype(np.int8).take(positions), spellings[:, 1].take(positions)
 
 
 def _type_and_style(rest: bytes) -> tuple[int, int]:
-    match = _CELL_ATTRIBUTES.fullmatch(rest)
+    match = _ATTRIBUTES.fullmatch(rest)
     if not match:
         raise IrregularError
     attributes = dict(re.findall(r'([\w:]+)="([^"]*)"', match[1].decode("latin-1")))
     style = attributes.get("s") or "0"
-    if attributes.get("t", "n") not in CELL_TYPES or not re.fullmatch("[0-9]{1,9}", style):
+    if "r" in attributes or attributes.get("t", "n") not in CELL_TYPES or not re.fullmatch("[0-9]{1,9}", style):
         raise IrregularError
     return CELL_TYPES[attributes.get("t", "n")], int(style)

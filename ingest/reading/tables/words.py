@@ -79,9 +79,13 @@ class Word(IntEnum):
     LABEL = 4  # Total: Account
 
 
-@lru_cache(maxsize=1 << 12)
 def totals_word(cell: str) -> Word:
-    if len(cell) > _LONGEST or not _LETTER.search(cell):
+    return Word.NONE if len(cell) > _LONGEST else _totals_word(cell)  # so that the cache keeps no long cell alive
+
+
+@lru_cache(maxsize=1 << 12)
+def _totals_word(cell: str) -> Word:
+    if not _LETTER.search(cell):
         return Word.NONE
     text = cell.casefold()
     tokens = _TOKEN.findall(text)

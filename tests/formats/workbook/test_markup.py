@@ -170,5 +170,5 @@ def test_the_limits_of_workbooks_hold(monkeypatch):
     assert "over the limit" in refusal(workbook(sheet("A", f"<Row>{cell('a')}</Row>{far}"))).problem
     assert "16,384 columns" in refusal("<table><tr>" + "<td colspan=1000>a" * 17 + "</table>", name="r.xls").problem
     assert "100 levels" in refusal("<table><tr><td>" * 101 + "</table>", name="r.xls").problem
-    monkeypatch.setattr(limits, "MAX_FILLED_CELLS", 10)
+    monkeypatch.setattr(limits, "MAX_BOOK_CELLS", 10)
     assert "filled cells" in refusal(TABLE.format("a") * 2, name="r.xls").problem

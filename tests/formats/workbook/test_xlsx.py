@@ -37,6 +37,8 @@ SPELLINGS = {
     "prefixed": lambda xml: re.sub(r"<(/?)", r"<\1x:", xml).replace("xmlns=", "xmlns:x="),
     "indented": lambda xml: re.sub(r"<(c |row|si>|v>|/c>|r>)", r"\n  <\1", xml),
     "no references": lambda xml: re.sub(r' r="\w+"', "", xml),
+    "numbered rows": lambda xml: re.sub(r'<c r="\w+"', "<c", xml),
+    "row number last": lambda xml: re.sub(r'<c r="\w+"', "<c", xml).replace("<row ", '<row ht="9" '),
     "reference last": lambda xml: re.sub(r'<c( r="\w+")([^/>]*)', r"<c\2\1", xml),
     "single quotes": lambda xml: xml.replace('"', "'"),
     "spaces in tags": lambda xml: re.sub("(/?>)", r" \1", xml),
@@ -53,7 +55,7 @@ def test_every_spelling_of_the_xml_reads_alike(edit):
     assert rows_of(xlsx_of(ROWS, STRINGS, edit=edit)) == EXPECTED
 
 
-@pytest.mark.parametrize("spelling", ["usual", "prefixed", "indented"])
+@pytest.mark.parametrize("spelling", ["usual", "prefixed", "indented", "no references", "numbered rows"])
 def test_common_spellings_stay_on_the_fast_path(spelling, monkeypatch):
     monkeypatch.setattr(xlsx_scan.IrregularError, "__init__", lambda _: pytest.fail("left the fast path"))
     assert rows_of(xlsx_of(ROWS, STRINGS, edit=SPELLINGS[spelling])) == EXPECTED
@@ -75,6 +77,17 @@ def test_any_table_at_any_block_size(rows, block_bytes):
     assert found == [
         [None if value is None else str(value) for value in row] + [None] * (30 - len(row)) for row in rows
     ]
+
+
+@pytest.mark.parametrize("first", ["<row>", '<row r="3">'])
+def test_rows_without_numbers_count_on_across_blocks(first, monkeypatch):
+    monkeypatch.setattr(xlsx_scan, "BLOCK_BYTES", 50)
+    rows = "".join(f"<row><c/><c><v>{number}</v></c></row><row/>" for number in range(300))
+    expected = [row for number in range(300) for row in ([None, str(number)], [None, None])][:-1]
+    above = [[None, None]] * (0 if first == "<row>" else 2)
+    assert rows_of(xlsx_of(f"{first}<c><v>7</v></c></row>{rows}")) == [*above, ["7", None], *expected]
+    with pytest.raises(ContentError, match=f"cell B{602 + len(above)} "):
+        rows_of(xlsx_of(f"{first}</row>{rows}<row><c/><c><f>1</f></c></row>"))
 
 
 def saved(book):
@@ -122,7 +135,7 @@ def test_dimension_and_formatted_empty_cells_do_not_count(extent):
 )
 def test_bad_sheets(rows, message):
     with pytest.raises(ContentError, match=message):
-        sheets_of(xlsx_of(f"<row>{rows}</row>"))
+        rows_of(xlsx_of(f"<row>{rows}</row>"))
 
 
 def test_sheet_that_its_writer_left_unfinished():
@@ -144,6 +157,7 @@ def test_one_long_text_in_many_cells():
 @pytest.mark.parametrize("cell", ['<ext a="{}"/>', "<c><v>{}</v></c>"])
 def test_endless_tag_or_cell(cell, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ITEM_BYTES", 1000)
+    monkeypatch.setattr(xlsx_scan, "BLOCK_BYTES", 100)
     with pytest.raises(ContentError, match="for one"):
         sheets_of(xlsx_of(f"<row>{cell.format('1' * 300_000)}</row>"))
 
