@@ -18,13 +18,13 @@ from ingest.reading.tables.roles import VOTING_ROWS
 from ingest.reading.tables.scanning import ColumnScan
 from ingest.reading.tables.words import CURRENCY, SUMMARIES, TOTALS
 from ingest.schema import evidence as kind
-from ingest.schema.buffers import Vector, flags
-from ingest.schema.cells import ColumnCells, Hints
+from ingest.schema.buffers import Vector, flags, shapes_of
+from ingest.schema.cells import ColumnCells
+from ingest.schema.spelling import LONGEST, spelling_of
 from ingest.schema.text_cells import TextCells
 
 _LABEL = rf"(?i)^[ *]*(?:{'|'.join(sorted(SUMMARIES))})[ *:]*$|[:：]\s*$|^(?:# |##|//)"
 _HAS_TOTALS_WORD = rf"(?i){'|'.join(sorted(TOTALS))}"
-_FEW_WORDS = r"^[^a-zA-Z]*(?:[a-zA-Z]+[^a-zA-Z]+){0,6}[a-zA-Z]*$"  # as any number or date has
 _OUTLINE_LEVELS = 3  # rows at a table's top, each of which may sum some of those below it
 
 
@@ -69,8 +69,8 @@ class _Column:
         return rows[flags(pc.match_substring_regex(self.values.take(rows), pattern))]
 
     def has_figures(self, rows: Vector) -> bool:
-        maybe = self.matching(_FEW_WORDS, self.matching(r"[0-9０-９]", rows))
-        return bool(len(maybe) and TextCells(self.values.take(maybe), Hints()).survey.evidence().kinds & FIGURE)
+        shapes = shapes_of(self.values.take(rows))[1]
+        return any(spelling_of(shape).kinds & FIGURE for shape in shapes if len(shape) <= LONGEST)
 
     def _by_row(self, of_block: Callable[[TextCells], Vector | tuple[Vector, Vector]]) -> Vector:
         return np.concatenate(list(map(of_block, self._blocks)), axis=-1)

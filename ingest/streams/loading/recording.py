@@ -330,7 +330,7 @@ class Recorder:
     def _revision_of(self, schema: Schema) -> int:
         """Rows that were written while another worker changed the columns have a shape of their own."""
         state = self._state
-        if schema is state.known or schema.shape == state.known.shape:
+        if schema.columns == state.known.columns or schema.shape == state.known.shape:
             return state.facts.revision
         number = max(state.revisions, default=0)
         if state.revisions.get(number) != Revision(schema):

@@ -16,8 +16,8 @@ from ingest.streams.loading.attempts import Attempt
 from ingest.streams.loading.planning import Job
 
 Fetched = tuple[Job, bytes | StorageError | None]
-STRETCH_BYTES = 2 << 20
-STRETCH_FILES = 500
+STRETCH_BYTES = 4 << 20
+STRETCH_FILES = 64
 _WORTHWHILE_BYTES, _WORTHWHILE_FILES = 256 << 10, 16
 
 
