@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import BinaryIO, NamedTuple, cast
 
@@ -67,7 +67,7 @@ class Member:
 
 def members(
     source: BinaryIO, name: str, *, pattern: str | None, password: str | None, pgp: PgpKeys = _NO_KEYS
-) -> Iterator[Member]:
+) -> Generator[Member]:
     """Yield the files in `source`, or itself if it is no archive. The archive is intact only if this runs to its end.
 
     Formats are told by content, never by `name`. `source` must be seekable, and stays open.

@@ -6,12 +6,17 @@ an archive, are read as one, and the rows are shared out again to each *piece* i
 
 from __future__ import annotations
 
+import io
 import posixpath
 from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from ingest.archives import members
+from ingest.archives.kinds import kind_of
+from ingest.archives.walk import HEAD_BYTES
 from ingest.core.settings import StreamSettings
 from ingest.errors import ContentError
 from ingest.formats.decoding import line_ends
@@ -63,11 +68,22 @@ def may_join(settings: StreamSettings) -> bool:
     return parse.header is not False and not (settings.transform or parse.payload or counts_lines)
 
 
+def text_of(data: bytes, size: int) -> bytes:
+    """A file's content, which has at most that size once it is decompressed. Empty if it needs a reading of its own."""
+    if not kind_of(data[:HEAD_BYTES]):
+        return data
+    with suppress(ContentError), closing(members(io.BytesIO(data), "", pattern=None, password=None)) as found:
+        member = next(found, None)
+        if member and not member.name and (content := member.content(size + 1)) and not next(found, None):
+            return content
+    return b""
+
+
 def likeness(name: str, content: bytes) -> tuple[str, bytes] | None:
     """Equal for pieces that may be joined. None for one that is better read by itself."""
     header = _first_line(content)
     is_odd = not 0 < len(header) < len(content) or 0 in content or b"\\" in content or b"\r" in header[:-2]
-    return None if is_odd else (posixpath.splitext(name)[1], header)
+    return None if is_odd else (posixpath.splitext(name.removesuffix(".gz"))[1], header)
 
 
 def join(contents: Sequence[bytes]) -> JoinedText:

@@ -1,5 +1,6 @@
 """Small files that are read together must come out exactly as they would one by one."""
 
+import gzip
 import io
 from contextlib import suppress
 
@@ -80,16 +81,17 @@ def test_any_mixture(bodies):
     is_read_together(bodies)
 
 
-def test_a_run_gives_the_same_lake_either_way(local, monkeypatch):
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_run_gives_the_same_lake_either_way(local, monkeypatch, pack):
     for number in range(8):
-        local.put(f"{number}.csv", HEADER + "".join(PLAIN[: number + 1]))
+        local.put(f"{number}.csv", pack((HEADER + "".join(PLAIN[: number + 1])).encode()))
     shared = []
     monkeypatch.setattr(
         together, "read_together", lambda *args, read=together.read_together: shared.append(read(*args)) or shared[-1]
     )
     local.run()
     lake = {path: local.place.destination_store.read(path) for path in local.outputs()}
-    assert [len(results) for results in shared] == [7]
+    assert [sum(map(bool, results)) for results in shared] == [7]
     monkeypatch.setattr(batch_reading, "MOST_MISSES", 0)
     local.run(reload=True)
     assert {path: local.place.destination_store.read(path) for path in local.outputs()} == lake
@@ -101,6 +103,13 @@ def test_a_run_gives_the_same_lake_either_way(local, monkeypatch):
 def test_a_total_without_a_word_is_not_lost_among_other_files(body):
     assert alone((HEADER + body).encode(), KNOWN)[0].rows_skipped == 1
     assert not is_read_together([PLAIN[0], body, PLAIN[1]])
+
+
+def test_a_damaged_gzip_among_others_fails_alone(local):
+    for number in range(8):
+        packed = gzip.compress((HEADER + PLAIN[0] * 20 + f"25.03.2026;a;{number}\n").encode())
+        local.put(f"{number}.csv.gz", packed[:-8] + b"sums" + packed[-4:] if number == 4 else packed)
+    assert [name for name, report in local.run(ok=False).items() if report.error] == ["4.csv.gz"]
 
 
 def test_a_doubtful_file_leaves_the_others_together():

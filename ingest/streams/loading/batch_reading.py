@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import groupby, repeat
-from typing import TYPE_CHECKING, BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeVar, cast
 
 from ingest.core.settings import StreamSettings
 from ingest.core.threads import io_pool, ordered_map
@@ -22,7 +22,7 @@ from ingest.streams.discovery.selection import DeliveryPart
 from ingest.streams.loading.attempts import Attempt, Empty, Failure, FileRead, Repeat, Staged, Stale
 from ingest.streams.loading.planning import Job
 from ingest.streams.loading.stretches import Fetched as Fetched
-from ingest.streams.loading.stretches import read_stretches
+from ingest.streams.loading.stretches import read_stretches, text_size
 from ingest.streams.reports import Progress
 from ingest.streams.rules.checks import count_in_markers
 from ingest.streams.rules.modes import load_with_same_bytes
@@ -43,7 +43,15 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", Job, DeliveryPart)
 MOST_MISSES = 2
+_FEWEST_JOINED = 3
 _PREFETCH_BYTES = 2 << 20
+
+
+class _SmallFile(NamedTuple):
+    job: Job
+    data: bytes | StorageError | None
+    text: bytes = b""
+    likeness: object = None  # equal for files that start with the same line and are read with the same settings
 
 
 class BatchReader:
@@ -62,13 +70,13 @@ class BatchReader:
         return prefetched(self.stream, jobs)
 
     def in_order(self, stretch: list[Fetched]) -> Iterator[Attempt]:
-        groups = groupby(stretch, self._likeness) if stretch[1:] else [(None, iter(stretch))]
-        for likeness, group in groups:
-            for (job, data), rows in self._with_rows(list(group)) if likeness else zip(group, repeat(None)):
+        files = [self._with_text(job, data, is_alone=len(stretch) < _FEWEST_JOINED) for job, data in stretch]
+        for likeness, group in groupby(files, lambda file: file.likeness):
+            for file, rows in self._with_rows(list(group)) if likeness else zip(group, repeat(None)):
                 if self.progress.should_stop():
                     return
                 began = time.perf_counter()
-                attempt = self._attempt(job, data, rows if rows and rows.known == self.schema else None)
+                attempt = self._attempt(file.job, file.data, rows if rows and rows.known == self.schema else None)
                 attempt.seconds = time.perf_counter() - began
                 yield attempt
 
@@ -76,25 +84,25 @@ class BatchReader:
         for draft in attempt.drafts if isinstance(attempt, FileRead) else ():
             self.staging.discard(draft)
 
-    def _likeness(self, fetched: Fetched) -> object:
-        """Equal for files that start with the same line and are read with the same settings."""
-        from ingest.reading.joining import likeness, may_join
+    def _with_text(self, job: Job, data: bytes | StorageError | None, *, is_alone: bool) -> _SmallFile:
+        if is_alone or not self.stream.form or not isinstance(data, bytes) or sum(self._misses) >= MOST_MISSES:
+            return _SmallFile(job, data)
+        from ingest.reading.joining import likeness, may_join, text_of
 
-        (job, data), settings = fetched, self.stream.settings
-        if not (isinstance(data, bytes) and self.stream.form and may_join(settings)):
-            return None
-        own = None if (file := self._file(job)) and file.overrides else likeness(job.name, data)
-        return own and (own, any(rule.value is not None for rule in settings.columns.values()) and job.match.labels)
+        settings, file = self.stream.settings, self._file(job)
+        text = text_of(data, text_size(data)) if may_join(settings) and not (file and file.overrides) else b""
+        has_constants, own = any(rule.value is not None for rule in settings.columns.values()), likeness(job.name, text)
+        return _SmallFile(job, data, text, own and (own, has_constants and job.match.labels))
 
-    def _with_rows(self, group: list[Fetched]) -> Iterator[tuple[Fetched, FileRows | None]]:
+    def _with_rows(self, group: list[_SmallFile]) -> Iterator[tuple[_SmallFile, FileRows | None]]:
         """Each is to be read before the next is asked for. A file that changes the columns is found by halving."""
         from ingest.reading.together import read_together
 
         rows_read: Sequence[FileRows | None] | None = [None] * len(group)
-        if len(group) > 2 and sum(self._misses) < MOST_MISSES:
-            files = [(job.name, cast(bytes, data)) for job, data in group]
+        if len(group) >= _FEWEST_JOINED and sum(self._misses) < MOST_MISSES:
+            files = [(file.job.name, file.text) for file in group]
             with suppress(Exception):  # reading them one by one tells whose fault it is
-                labels, contexts = group[0][0].match.labels, [self.context(job) for job, _ in group]
+                labels, contexts = group[0].job.match.labels, [self.context(file.job) for file in group]
                 rows_read = read_together(files, self.stream.settings, self.schema, labels, contexts)
             if rows_read is not None:
                 self._misses.append(sum(one is None for one in rows_read) * 2 > len(group))

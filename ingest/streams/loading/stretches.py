@@ -9,6 +9,7 @@ from copy import copy
 from functools import cache
 from typing import NamedTuple, Protocol
 
+from ingest.archives.kinds import kind_of
 from ingest.core.threads import CORES
 from ingest.errors import StorageError
 from ingest.schema.model import Schema
@@ -66,28 +67,34 @@ def read_stretches(reader: StretchReader, fetched: Iterable[Fetched], *, may_ove
 
 
 def _stretches(reader: StretchReader, fetched: Iterable[Fetched]) -> Iterator[list[Fetched]]:
-    """Only text is grouped, as its size shows the memory that it takes. The table's first file brings its columns."""
+    """The table's first file brings its columns."""
     stretch, size = list[Fetched](), 0
     for job, data in fetched:
-        if not (is_text := _is_text(data)) and stretch:
+        if not (own := text_size(data)) and stretch:
             yield stretch
             stretch, size = [], 0
         stretch.append((job, data))
-        size += job.entry.size
-        if not is_text or size >= STRETCH_BYTES or len(stretch) >= STRETCH_FILES or not reader.schema.columns:
+        size += own
+        if not own or size >= STRETCH_BYTES or len(stretch) >= STRETCH_FILES or not reader.schema.columns:
             yield stretch
             stretch, size = [], 0
     if stretch:
         yield stretch
 
 
-def _is_text(data: object) -> bool:
-    return isinstance(data, bytes) and 0 not in data[:1024]
+def text_size(data: bytes | StorageError | None) -> int:
+    """Of a small text, gzipped or not. 0 for any other file, whose size does not show the memory that it takes."""
+    if not isinstance(data, bytes):
+        return 0
+    if kind_of(data[:512]) == "gzip":
+        stated = int.from_bytes(data[-4:], "little")
+        return stated if len(data) // 2 < stated <= STRETCH_BYTES // 2 else 0
+    return 0 if 0 in data[:1024] else len(data)
 
 
 def _is_worthwhile(stretch: list[Fetched]) -> bool:
-    is_much = len(stretch) >= _WORTHWHILE_FILES or sum(job.entry.size for job, _ in stretch) >= _WORTHWHILE_BYTES
-    return CORES > 1 and is_much and _is_text(stretch[0][1])
+    size = sum(text_size(data) for _, data in stretch)
+    return CORES > 1 and (len(stretch) >= _WORTHWHILE_FILES or size >= _WORTHWHILE_BYTES)
 
 
 class _Queue:
