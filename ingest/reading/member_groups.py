@@ -66,15 +66,18 @@ def _grouped(members: Iterable[Member], reader: _GroupReader) -> Iterator[Member
 class _GroupReader:
     def __init__(self, file_pass: FilePass) -> None:
         self._pass, self._converter = file_pass, file_pass.converter
-        self.most_members = _GROUP_SIZES[0]
+        self.most_members, self._misses, self._passed_over = _GROUP_SIZES[0], 0, 0
 
     def read_alone(self, member: Member) -> None:
         with blaming(member.name):
             read_member(self._pass, member)
 
     def read(self, group: list[_Held]) -> None:
-        are_plain = self._read_joined(group) if len(group) >= _FEWEST else [False] * len(group)
-        self.most_members = min(2 * self.most_members, _GROUP_SIZES[1]) if any(are_plain) else _GROUP_SIZES[0]
+        are_plain = [False] * len(group)
+        if len(group) >= _FEWEST and self._is_worth_a_trial():
+            are_plain = self._read_joined(group)
+            self._misses = 0 if any(are_plain) else self._misses + 1
+            self.most_members = _GROUP_SIZES[0] if self._misses else min(2 * self.most_members, _GROUP_SIZES[1])
         if all(are_plain):
             return
         for is_plain, pairs in groupby(zip(are_plain, group, strict=True), lambda pair: pair[0]):
@@ -82,6 +85,15 @@ class _GroupReader:
             if not (is_plain and len(run) >= _FEWEST and all(self._read_joined(run))):
                 for held in run:
                     self.read_alone(Member.of(*held))
+
+    def _is_worth_a_trial(self) -> bool:
+        """After a member of delimited text, and ever more seldom while trials fail."""
+        self._passed_over += 1
+        last = self._pass.reports[-1:]
+        if self._passed_over <= self._misses or not last or "parse.delimiter" not in last[0].detected:
+            return False
+        self._passed_over = 0
+        return True
 
     def _read_joined(self, group: list[_Held]) -> list[bool]:
         """Which members are plain. They have been read only if all are."""

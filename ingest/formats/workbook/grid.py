@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ingest.errors import ContentError
 from ingest.formats.workbook import limits
-from ingest.formats.workbook.holding import Holder
+from ingest.formats.workbook.holding import ArrayKeeper
 from ingest.formats.workbook.shared_strings import SharedStrings
 from ingest.formats.workbook.sheet import CELL_BYTES, CellBatch, Sheet
 from ingest.formats.workbook.values import number_texts
@@ -70,7 +70,7 @@ class Grid:
         self.merged: list[tuple[int, int, int, int]] = []
         self.uncalculated: tuple[int, int] | None = None  # a formula without a saved result
         self._from_1904, self._strings = from_1904, strings
-        self._batches, self._holder = list[CellBatch](), Holder(limits.SHEET_MEMORY_BYTES)
+        self._batches, self._keeper = list[CellBatch](), ArrayKeeper(limits.SHEET_MEMORY_BYTES)
         self._first_columns: Array = np.zeros(0, np.int16)
         self._last_columns = self._first_columns
         self._cell_count = self._text_bytes = 0
@@ -138,7 +138,7 @@ class Grid:
         self._cell_count, self._text_bytes = self._cell_count + len(rows), self._text_bytes + text_bytes
         limits.check_size(self._cell_count, self._text_bytes)
         rows, columns = rows.astype(np.int32, copy=False), columns.astype(np.int16)
-        held = self._holder.hold([pa.array(rows), pa.array(columns), texts], text_bytes + CELL_BYTES * len(rows))
+        held = self._keeper.hold([pa.array(rows), pa.array(columns), texts], text_bytes + CELL_BYTES * len(rows))
         self._batches.append(CellBatch(top, bottom, text_bytes, native, held))
         self._note_columns(rows, columns, None if native else flags(pc.utf8_is_space(texts)))
 

@@ -22,7 +22,7 @@ _PACKED = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", -1), use_threads=F
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
-class Holder:
+class ArrayKeeper:
     def __init__(self, memory_bytes: int) -> None:
         self._room, self._spare_room = memory_bytes, limits.DISKLESS_BYTES
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ingest.formats.workbook import limits
-from ingest.formats.workbook.holding import Held, Holder
+from ingest.formats.workbook.holding import ArrayKeeper, Held
 from ingest.schema.buffers import Vector, bytes_of
 
 _PENDING_TEXTS = 1 << 16
@@ -22,7 +22,7 @@ class SharedStrings:
     def __init__(self) -> None:
         # The buffers of that array. They grow in place, where joining parts would hold the text twice.
         self._offsets, self._data = bytearray(4), bytearray()
-        self._holder, self._pages, self._page_starts = Holder(0), list[Held](), [0]
+        self._keeper, self._pages, self._page_starts = ArrayKeeper(0), list[Held](), [0]
         self._pending: list[str] = []
         self._count = self._text_bytes = self._pending_characters = 0
 
@@ -35,7 +35,7 @@ class SharedStrings:
     def extend(self, texts: pa.StringArray) -> None:
         offsets, data = bytes_of(texts)
         if self._pages or len(self._data) + len(self._offsets) > limits.SHARED_MEMORY_BYTES:
-            self._pages.append(self._holder.hold([texts], len(data) + offsets.nbytes))
+            self._pages.append(self._keeper.hold([texts], len(data) + offsets.nbytes))
             self._page_starts.append(self._count)
         else:
             self._offsets += (offsets[1:] + len(self._data)).data
