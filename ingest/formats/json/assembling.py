@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ingest.formats.json.blocks import JsonBlock
 from ingest.formats.json.marks import BACKSLASH, QUOTE, texts_at
 from ingest.formats.json.parsing import is_moderate, parse_list, read_lines
-from ingest.formats.json.walking import LIST, NULL, OBJECT, STEP_BYTES, Node, Spans, Unwalkable, Walk
+from ingest.formats.json.walking import LIST, NULL, OBJECT, Node, Spans, Unwalkable, Walk
 from ingest.formats.limits import MAX_RECORD_CELLS
 from ingest.formats.records import spread
 from ingest.schema import evidence
@@ -28,9 +28,7 @@ class _Untyped(Exception):
     """No Arrow type holds the values exactly, if they are valid at all."""
 
 
-def walked_columns(
-    block: JsonBlock, *, as_written: bool = False, step_bytes: int = STEP_BYTES
-) -> dict[str, pa.Array | list[Any]]:
+def walked_columns(block: JsonBlock, step_bytes: int, *, as_written: bool = False) -> dict[str, pa.Array | list[Any]]:
     """Python's values for a column that no Arrow type holds exactly, or `as_written`. Raises Unwalkable."""
     root, assembler, size = Walk(block, step_bytes).records(), _Assembler(block.data), len(block)
     columns: dict[str, pa.Array | list[Any]] = {}
@@ -139,13 +137,9 @@ def _bare_values(texts: pa.Array) -> pa.Array:
         starts = offsets[:-1]
         if (characters.take(starts + (characters.take(starts) == MINUS)) < ZERO).any():  # as in .5
             raise _Untyped
-        numbers = plain.values
-    elif pc.match_substring_regex(texts, _NUMBER).false_count:
+        return plain.values
+    if pc.match_substring_regex(texts, _NUMBER).false_count or not is_moderate(floats := texts.cast(pa.float64())):
         raise _Untyped
-    else:
-        numbers = texts.cast(pa.float64())
-        if rounded_by_float(texts.filter(pc.greater(pc.binary_length(texts), FLOAT_DIGITS))).any():
-            raise _Untyped
-    if numbers.type == pa.float64() and not is_moderate(numbers):
+    if rounded_by_float(texts.filter(pc.greater(pc.binary_length(texts), FLOAT_DIGITS))).any():
         raise _Untyped
-    return numbers
+    return floats

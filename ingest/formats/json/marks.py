@@ -11,7 +11,7 @@ import pyarrow as pa
 from ingest.schema.buffers import Vector
 
 QUOTE, BACKSLASH = b'"\\'
-_CACHE_BYTES = 1 << 18
+_CACHE_BYTES = 1 << 20
 
 
 class PlaceSet:

@@ -22,6 +22,7 @@ from ingest.schema.typed_cells import cells_of
 
 _HEAD_BYTES = 1 << 16
 _SAMPLE_RECORDS = 100
+_ARROW_PACE, _PYTHON_PACE = 28_000, 4000  # the bytes that each parses while a walk takes a step
 _LONG_VALUE_BYTES = 300  # from which Arrow is quicker than a walk, as it copies less
 _LEAD = re.compile(rb"(?:\s*(?://|```|/\*)[^\r\n]*+)*+\s*")
 
@@ -70,24 +71,29 @@ class RecordParser:
     def __init__(self, *, takes_lists: bool = False) -> None:
         self._takes_lists = takes_lists
         self._schema: pa.Schema | None = None  # of the records so far, in source order
-        self._is_mixed = self._is_varied = False
+        self._is_mixed = False
+        self._too_varied = set[int]()  # the paces that a walk has failed to keep
 
     def parse(self, block: JsonBlock) -> RecordBlock:
         is_prose = self._schema and block.size > _LONG_VALUE_BYTES * len(block) * len(self._schema)
-        if is_prose and (records := self._parse_with_arrow(block)):
-            return records
-        return self._walk(block, as_written=False) or self._parse_with_arrow(block) or self._parse_with_care(block)
+        return (
+            (None if is_prose else self._walk(block, _ARROW_PACE))
+            or self._parse_with_arrow(block)
+            or self._walk(block, _PYTHON_PACE)
+            or self._parse_with_care(block)
+        )
 
     def parse_as_written(self, block: JsonBlock) -> RecordBlock:
-        return self._walk(block, as_written=True) or self._parse_with_care(block)
+        return self._walk(block, _PYTHON_PACE, as_written=True) or self._parse_with_care(block)
 
-    def _walk(self, block: JsonBlock, *, as_written: bool) -> RecordBlock | None:
-        if not len(block) or self._is_varied:
+    def _walk(self, block: JsonBlock, pace: int, *, as_written: bool = False) -> RecordBlock | None:
+        if not len(block) or pace in self._too_varied:
             return None
         try:
-            found = walked_columns(block, as_written=as_written)
+            found = walked_columns(block, pace, as_written=as_written)
         except Unwalkable as error:
-            self._is_varied |= isinstance(error, TooVaried) and block.size > MIB
+            if isinstance(error, TooVaried) and block.size > 3 * MIB:
+                self._too_varied.add(pace)
             return None
         is_respelt = not as_written
         columns = {

@@ -29,9 +29,10 @@ _KEY = rb'("(?:[^"\\]|\\.)*+")' + _SPACE + b":" + _SPACE
 # What may follow the bracket, and what may follow a value. The group is absent at the closing bracket.
 _FIRST_KEY, _NEXT_KEY = (re.compile(_SPACE + b"(?:}|" + comma + _SPACE + _KEY + b")") for comma in (b"", b","))
 _FIRST_ITEM, _NEXT_ITEM = (re.compile(_SPACE + rb"(?:\]|(" + comma + b")" + _SPACE + b")") for comma in (b"", b","))
+_LATER_VALUE = re.compile(rb',\s*["\d-]')
 _NULL = re.compile(b"()null")
 
-STEP_BYTES = 12_000  # what Arrow parses in the time of a step
+_GLANCE_BYTES = 16_384
 _MOST_DEPTH = 30
 
 
@@ -60,6 +61,7 @@ class Node:
     fields: dict[str, Node] = field(default_factory=dict)
     items: Node | None = None
     owners: list[Vector] = field(default_factory=list)  # the slot of each item's list
+    is_item: bool = False
 
 
 class _Party(NamedTuple):
@@ -71,7 +73,8 @@ class _Party(NamedTuple):
 
 
 class Walk:
-    def __init__(self, block: JsonBlock, step_bytes: int = STEP_BYTES) -> None:
+    def __init__(self, block: JsonBlock, step_bytes: int) -> None:
+        """It takes no more than a step for each `step_bytes` of the block."""
         # Each comparison looks at one more byte.
         self._data = block.data if block.ends[-1] < len(block.data) else block.data + b"\n"
         self._block, self._view = block, np.frombuffer(self._data, np.uint8)
@@ -82,13 +85,18 @@ class Walk:
         return quotes_in(self._data)
 
     @cached_property
-    def _stops(self) -> PlaceSet:
-        """All that can end a bare value, and the plus sign, which therefore makes one unwalkable."""
-        return PlaceSet(self._view, lambda piece: (piece <= ord(",")) | (piece | 0x20 == ord("}")))
+    def _field_stops(self) -> PlaceSet:
+        """All that can end a bare value in an object, and the plus sign, which therefore makes one unwalkable."""
+        return PlaceSet(self._view, lambda piece: piece - ord("-") > ord("z") - ord("-"))
+
+    @cached_property
+    def _item_stops(self) -> PlaceSet:
+        return PlaceSet(self._view, lambda piece: (piece < ord("-")) | (piece == ord("]")))
 
     def records(self) -> Node:
         starts, ends, root = self._block.starts, self._block.ends, Node()
-        if 2 * len(re.findall(rb',\s*["\d-]', self._data[starts[0] : ends[0]][:STEP_BYTES])) >= self._steps_left:
+        glance = self._data[starts[0] : min(ends[0], starts[0] + _GLANCE_BYTES)]
+        if 2 * len(_LATER_VALUE.findall(glance)) >= self._steps_left:
             raise TooVaried
         try:
             if self._view[starts].tobytes().strip(b"{") or not is_utf8(self._data, int(ends[-1])):
@@ -120,7 +128,7 @@ class Walk:
         if kind == QUOTE:
             ends = self._quotes.next(starts + 1) + 1
         elif kind == BARE:
-            ends = self._stops.next(starts)
+            ends = (self._item_stops if node.is_item else self._field_stops).next(starts)
         elif kind == NULL:
             ((_, (_, ends, _)),) = self._parties(_NULL, slots, starts)
         elif depth < _MOST_DEPTH:
@@ -166,7 +174,7 @@ class Walk:
                     waiting.append(party)
             if not waiting:
                 return ends
-            party, first, node.items = _merged(waiting), sum(map(len, node.owners)), node.items or Node()
+            party, first, node.items = _merged(waiting), sum(map(len, node.owners)), node.items or Node(is_item=True)
             members, pattern = party.members, _NEXT_ITEM
             node.owners.append(slots[members])
             places = self._values(node.items, np.arange(first, first + len(members)), party, depth)
