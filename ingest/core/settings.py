@@ -93,7 +93,7 @@ class SourceSettings(Access, frozen=True, kw_only=True):
         str | None, about("Folder for moved files. It starts at the container or bucket, or at a local source folder.")
     ] = None
     move_hierarchy: Annotated[bool, about("Keep subfolders when moving.")] = False
-    threads: Annotated[int, Meta(ge=1, le=64, description="Parallel downloads.")] = 8
+    threads: Annotated[int, Meta(ge=1, le=64, description="Parallel downloads, of which one file gets up to 8.")] = 32
 
 
 class ParseSettings(Section, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ R = TypeVar("R")
 # Each busy core holds a block of input, so the cap keeps memory flat on large machines.
 CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 8)
 REQUESTS = 16
+SMALL_REQUESTS = 32  # of those whose bodies take next to no memory
 
 
 @cache
@@ -26,7 +27,7 @@ def cpu_pool() -> Executor:
 @cache
 def io_pool() -> Executor:
     """For storage requests. A task here must never wait for another task here."""
-    return ThreadPoolExecutor(REQUESTS, "ingest-io")
+    return ThreadPoolExecutor(SMALL_REQUESTS, "ingest-io")
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], pool: Executor, ahead: int) -> Generator[R]:

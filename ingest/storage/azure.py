@@ -5,12 +5,12 @@ from __future__ import annotations
 import base64
 import hashlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache, cached_property, partial
-from typing import Any, BinaryIO, Self, TypeVar, cast
+from typing import Any, BinaryIO, Self, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from azure.core import MatchConditions
@@ -34,6 +34,7 @@ from ingest.errors import (
     StorageError,
 )
 from ingest.storage.azure_accounts import AzureAccount, account_at
+from ingest.storage.azure_bytes import BlobBytes
 from ingest.storage.azure_copying import Copier, url_of
 from ingest.storage.azure_errors import (
     BLOB_READER,
@@ -148,14 +149,9 @@ class AzureStore(RemoteStore, BlobStore):
         return Entry(path, blob.size, blob.last_modified.timestamp(), plain_etag(blob.etag))
 
     def _upload(self, path: str, data: bytes | BinaryIO, size: int, expect: str) -> str:
-        options = self._encryption | _expecting(expect)
-        if isinstance(data, bytes | bytearray | memoryview):
-            body = bytes(data)
-        else:  # an empty stream would go out in chunks, which Azure refuses
-            body, options["raw_request_hook"] = b"", _StreamedBody(data, size).attach if size else None
-        put = partial(self._blob(path).upload_blob, body, overwrite=True, **options)
+        put = partial(self._bytes.put, self._name(path), data, size, expect)
         is_new = expect in (ABSENT, ANYTHING)
-        return str((self._create(path, put) if is_new else self._call(BLOB_WRITER, "write", path, put))["etag"])
+        return (self._create(path, put) if is_new else self._call(BLOB_WRITER, "write", path, put)).headers["ETag"]
 
     def _create(self, path: str, put: Callable[[], T]) -> T:
         try:
@@ -168,15 +164,11 @@ class AzureStore(RemoteStore, BlobStore):
         return self._call(BLOB_WRITER, "write", path, put)
 
     def write_part(self, path: str, number: int, data: bytes) -> None:
-        stage = partial(self._blob(path).stage_block, _block_id(number), data, **self._encryption)
-        self._call(BLOB_WRITER, "write", path, stage)
+        self._call(BLOB_WRITER, "write", path, partial(self._bytes.put_block, self._name(path), number, data))
 
     def join_parts(self, path: str, count: int) -> None:
-        blocks: Any = [_block_id(number) for number in range(count)]
         try:
-            self._call(
-                BLOB_WRITER, "write", path, lambda: self._blob(path).commit_block_list(blocks, **self._encryption)
-            )
+            self._call(BLOB_WRITER, "write", path, partial(self._bytes.put_block_list, self._name(path), count))
         except MissingPartError as error:
             raise GoneError(str(error)) from None
 
@@ -189,24 +181,29 @@ class AzureStore(RemoteStore, BlobStore):
         self._create(path, partial(self._blob(path).create_append_blob, **self._encryption))
 
     def append(self, path: str, line: bytes) -> int:
-        add = partial(self._blob(path).append_block, line, raw_response_hook=self._set_clock, **self._encryption)
         try:
-            return int(cast(str, self._call(BLOB_WRITER, "write", path, add)["blob_append_offset"]))
+            reply = self._call(BLOB_WRITER, "write", path, partial(self._bytes.append, self._name(path), line))
+            self._set_clock(reply.headers)
+            return int(reply.headers["x-ms-blob-append-offset"])
         except (EncryptionKeyError, ScopeError) as error:
             if self._options.key:
                 raise
             raise ConflictError(str(error)) from None  # it was begun under another scope; a new file will tell
 
     def read_log(self, path: str, start: int) -> bytes:
-        return self._download(path, start, None, None, raw_response_hook=self._set_clock)
+        return self._download(path, start, None, None, is_log=True)
 
     def now(self) -> float:
         return time.time() + self._container.clock_lag
 
-    def _set_clock(self, response: Any) -> None:
-        if date := response.http_response.headers.get("Date"):
+    def _set_clock(self, headers: Mapping[str, str]) -> None:
+        if date := headers.get("Date"):
             lag = parsedate_to_datetime(date).timestamp() - time.time()
             self._container.clock_lag = lag if abs(lag) > _CLOCK_NOISE_SECONDS else 0
+
+    @cached_property
+    def _bytes(self) -> BlobBytes:
+        return BlobBytes(self._container.client, self._options.key, self._options.scope)
 
     @property
     def _encryption(self) -> dict[str, Any]:
@@ -258,11 +255,14 @@ class AzureStore(RemoteStore, BlobStore):
             "ignores such keys. Use `encryption_scope`, or another account."
         )
 
-    def _download(self, path: str, start: int, length: int | None, version: str | None, **options: Any) -> bytes:
-        options |= {"cpk": self._options.key, "decompress": False, **_expecting(version)}
-        download = partial(self._blob(path).download_blob, start, length, **options)
+    def _download(self, path: str, start: int, length: int | None, version: str | None, is_log: bool = False) -> bytes:
         try:
-            return cast(bytes, self._call(BLOB_READER, "read", path, download).readall())
+            reply = self._call(
+                BLOB_READER, "read", path, partial(self._bytes.get, self._name(path), start, length, version)
+            )
+            if is_log:
+                self._set_clock(reply.headers)
+            return reply.body
         except (ConflictError, EmptyRangeError) as error:
             # A failed condition may also mean that the blob is gone, and an empty range that it is a directory.
             found = self.stat(path)
@@ -351,31 +351,9 @@ class AzureStore(RemoteStore, BlobStore):
         return call(self._container.account, role, f"{verb} {self._shown(path)}", attempt)
 
 
-def _block_id(number: int) -> str:
-    return f"{number:06}"  # all of a blob's have to be equally long
-
-
 def _expecting(expect: str | None) -> dict[str, Any]:
     if expect in (None, ANYTHING):
         return {}
     if expect == ABSENT:
         return {"match_condition": MatchConditions.IfMissing}
     return {"etag": f'"{expect}"', "match_condition": MatchConditions.IfNotModified}
-
-
-class _StreamedBody:
-    """Goes into a request before that is signed. The SDK would read the stream into memory, or stage blocks."""
-
-    def __init__(self, stream: BinaryIO, size: int) -> None:
-        self._stream, self._size = stream, size
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __iter__(self) -> Iterator[bytes]:
-        self._stream.seek(0)
-        return iter(partial(self._stream.read, 1 << 20), b"")
-
-    def attach(self, request: Any) -> None:
-        request.http_request.set_streamed_data_body(self)
-        request.http_request.headers["Content-Length"] = str(self._size)

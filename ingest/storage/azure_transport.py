@@ -7,7 +7,7 @@ import logging
 import os
 import socket
 import ssl
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import requests
@@ -51,28 +51,33 @@ def client_options(account: AzureAccount) -> dict[str, Any]:
 
 @cache
 def _transport(endpoint: str, authorities: str | None) -> RequestsTransport:
-    session = requests.Session()
-    session.trust_env, session.proxies = False, requests.utils.get_environ_proxies(endpoint)  # once, not per request
-    session.headers["Accept-Encoding"] = "identity"
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, _PatientAdapter(pool_maxsize=_CONNECTIONS))
-    return RequestsTransport(
-        session=session, session_owner=False, connection_verify=authorities or True, connection_data_block_size=4 << 20
-    )
+    session = _DirectSession(requests.utils.get_environ_proxies(endpoint), authorities or True)
+    return RequestsTransport(session=session, session_owner=False, connection_data_block_size=4 << 20)
 
 
-class _PatientAdapter(HTTPAdapter):
-    """Receives each body whole, as it is stored, and under one deadline, of which the SDK has none."""
+class _DirectSession(requests.Session):
+    """Receives each body whole, as it is stored, and under one deadline, of which the SDK has none.
 
-    def send(self, request: requests.PreparedRequest, *_: Any, **options: Any) -> requests.Response:
-        options["timeout"] = patience.timeout * (_COPY_PATIENCE if "x-ms-copy-source" in request.headers else 1)
+    It skips cookies, redirects and the environment, which would take a third of a request's time.
+    """
+
+    def __init__(self, proxies: dict[str, str], verify: str | bool) -> None:
+        super().__init__()
+        self._send = partial(HTTPAdapter(pool_maxsize=_CONNECTIONS).send, stream=True, verify=verify, proxies=proxies)
+
+    def request(self, method: Any, url: Any, *_: Any, **given: Any) -> requests.Response:
+        request = requests.PreparedRequest()
+        request.method, request.url = method, url
+        request.prepare_headers({**given["headers"], "Accept-Encoding": "identity"})
+        request.prepare_body(given["data"], None)
+        timeout = patience.timeout * (_COPY_PATIENCE if "x-ms-copy-source" in request.headers else 1)
         try:
-            with super().send(request, **options) as response:
+            with self._send(request, timeout=timeout) as response:
                 body = read_body(lambda size: response.raw.read1(size, decode_content=False))
             response.raw = io.BytesIO(body)
             return response
         except (OSError, urllib3.exceptions.HTTPError) as error:
-            failure = _network_failure(error, urllib3.util.parse_url(request.url or "").netloc)
+            failure = _network_failure(error, urllib3.util.parse_url(url).netloc)
         raise failure  # with no link to the original, whose URL may hold a SAS
 
 

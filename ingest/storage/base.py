@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO, Final, NamedTuple, Protocol, Self
 
-from ingest.core.threads import REQUESTS
+from ingest.core.threads import SMALL_REQUESTS
 from ingest.errors import ConflictError, NotFoundError
 
 # What `Store.write` may expect at a path, besides a version.
@@ -36,7 +36,7 @@ class Store(Protocol):
     """The folder's one spelling, without a secret or a closing slash: `az://account/container/path`,
     `s3://bucket/path` or an absolute local path. A file is known as `f"{identity}/{path}"`."""
 
-    width: int = REQUESTS
+    width: int = SMALL_REQUESTS
     """How many small operations are worth making side by side."""
 
     is_local: bool = False

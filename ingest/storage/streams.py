@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-WINDOW = 32 << 20  # the most that one stream holds or has on order
 WHOLE_FILE = 4 << 20  # a file up to this size costs one request, however it is read
 FIRST_BLOCK = 256 << 10
 LARGEST_BLOCK = 2 << 20
+MOST_RANGES = 8  # at once
 
 
 class SizedStream(io.BufferedIOBase):
@@ -82,8 +82,7 @@ class RangedStream(SizedStream):
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes], threads: int) -> None:
         super().__init__(size)
-        self._fetch, self._threads = fetch, threads
-        self._largest_block = min(LARGEST_BLOCK, WINDOW // (threads + 1))
+        self._fetch, self._threads = fetch, min(threads, MOST_RANGES)
         self._pool: ThreadPoolExecutor | None = None
         self._block, self._block_start = memoryview(b""), 0
         self._ordered: dict[int, Future[bytes]] = {}
@@ -95,7 +94,7 @@ class RangedStream(SizedStream):
     def expect_whole(self) -> None:
         """Order the first window now. It is kept until it is read, as a zip's reader looks at the end first."""
         if self.size > WHOLE_FILE:
-            self._order(self.size, self._largest_block)
+            self._order(self.size, LARGEST_BLOCK)
             self._opening, self._opening_end = dict(self._ordered), self._ordered_to
 
     def _read_at(self, start: int, length: int) -> memoryview:
@@ -119,7 +118,7 @@ class RangedStream(SizedStream):
         if self._run_start == 0 and start >= self._opening_end:
             self._opening, self._opening_end = {}, 0
         wanted = max(length, FIRST_BLOCK, self._opening_end * (self._run_start == 0)) + start - self._run_start
-        self._order(min(self.size, start + wanted), min(wanted, self._largest_block))
+        self._order(min(self.size, start + wanted), min(wanted, LARGEST_BLOCK))
         self._block_start = next(iter(self._ordered))
         self._block = memoryview(self._ordered[self._block_start].result())
         del self._ordered[self._block_start]

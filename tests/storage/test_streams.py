@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ingest.errors import StorageError
 from ingest.storage.digests import HashingStream
-from ingest.storage.streams import FIRST_BLOCK, LARGEST_BLOCK, WHOLE_FILE, WINDOW, RangedStream
+from ingest.storage.streams import FIRST_BLOCK, LARGEST_BLOCK, WHOLE_FILE, RangedStream
 
 DATA = random.Random(0).randbytes(WHOLE_FILE * 2 + 1)
 MB = 1 << 20
@@ -52,7 +52,7 @@ def test_a_small_file_is_one_request():
 def test_a_sequential_reader_gets_each_byte_once_within_the_window(threads):
     stream, fetched = recorded(bytes(100 * MB), threads)
     while stream.read(MB):
-        assert max(start + length for start, length in fetched) <= stream.tell() + WINDOW
+        assert max(start + length for start, length in fetched) <= stream.tell() + 18 * MB
     assert sum(length for _, length in fetched) == 100 * MB
 
 
