@@ -17,16 +17,16 @@ import pyarrow as pa
 from ingest.core.threads import CORES, cpu_pool, ordered_map
 from ingest.errors import ContentError
 from ingest.formats import Encoder, Form
-from ingest.formats.limits import OVERSIZED_BYTES, WIDE_COLUMNS
+from ingest.formats.limits import OVERSIZED_BYTES
 from ingest.table.drafting import open_draft
 from ingest.table.partitioning.blocks import Block, Numbers, merge, ranges, sizes_of
 from ingest.table.partitioning.spill import Slot, Spill
 from ingest.table.staging import Draft, Staging
 
 MAX_PARTITIONS = 50_000
-MEMORY_BYTES = 80 << 20
+MEMORY_BYTES = 64 << 20
 ORDERED_BYTES = 24 << 20  # enough when later rows go to later partitions anyway
-ROW_GROUP_BYTES = 1 << 20  # the least that is worth a row group while more rows may follow
+ROW_GROUP_BYTES = 640 << 10  # the least that is worth a row group while more rows may follow
 MOST_OPEN = 512
 MOST_CHUNKS = 50_000  # of a column in a row group, for each of which an open Parquet file holds about a kilobyte
 _TASK_BYTES = 2 << 20
@@ -53,8 +53,6 @@ class Partitioner:
     def __init__(self, form: Form, schema: pa.Schema, staging: Staging) -> None:
         self._form, self._schema, self._staging = form, schema, staging
         self._columns, self._chunks = _leaves(pa.struct(schema)), 0
-        # Reading a wide table takes more.
-        self._memory_bytes = MEMORY_BYTES * 4 // 5 if self._columns > WIDE_COLUMNS else MEMORY_BYTES
         self._written: dict[int, Written] = {}
         self._seen: set[int] = set()
         self._blocks: list[Block] = []
@@ -78,9 +76,9 @@ class Partitioner:
         self._buffered |= keys
         self._blocks.append(block)
         self._bytes += block.size
-        if self._bytes + self._task_bytes > self._memory_bytes:
+        if self._bytes + self._task_bytes > MEMORY_BYTES:
             self._await_tasks()
-        is_full, is_heavy = self._bytes >= self._memory_bytes, block.row_bytes >= OVERSIZED_BYTES
+        is_full, is_heavy = self._bytes >= MEMORY_BYTES, block.row_bytes >= OVERSIZED_BYTES
         if (is_full or is_heavy or (self._is_ordered and self._bytes >= ORDERED_BYTES)) and self._suits_row_groups():
             self._chunks += len(self._buffered) * self._columns
             self._encode(self._take_blocks())
