@@ -91,7 +91,7 @@ SHAPES: dict[str, Callable[[np.random.Generator, np.ndarray], Columns]] = {
     "long-texts-last": _long_texts_last,
     "huge-rows": _huge_rows,
     "repeated-texts": partial(_texts, columns=31, distinct=50_000),
-    "distinct-texts": partial(_texts, columns=15, distinct=10**15),
+    "distinct-texts": partial(_texts, columns=17, distinct=10**15),
     "bare": lambda random, days: {},
 }
 _FIRST_ID = 10**9

@@ -70,7 +70,8 @@ class Grid:
         self.merged: list[tuple[int, int, int, int]] = []
         self.uncalculated: tuple[int, int] | None = None  # a formula without a saved result
         self._from_1904, self._strings = from_1904, strings
-        self._batches, self._keeper = list[CellBatch](), ArrayKeeper(limits.SHEET_MEMORY_BYTES)
+        self._keeper = ArrayKeeper(limits.SHEET_MEMORY_BYTES - (strings.memory_bytes if strings else 0))
+        self._batches: list[CellBatch] = []
         self._first_columns: Array = np.zeros(0, np.int16)
         self._last_columns = self._first_columns
         self._cell_count = self._text_bytes = 0
@@ -167,8 +168,8 @@ class Grid:
     def sheet(self, name: str) -> Sheet:
         self.flush()
         self._check(name)
-        self._strings = None
-        if self._text_bytes > limits.SHEET_MEMORY_BYTES:
+        shared_bytes, self._strings = self._strings.memory_bytes if self._strings else 0, None
+        if shared_bytes > limits.SHEET_MEMORY_BYTES // 4:
             gc.collect()  # parsers' cycles would keep the book alive, with its shared texts
         first_columns, last_columns = self._first_columns[: self._height], self._last_columns[: self._height]
         sheet = Sheet(name, self._width, first_columns, last_columns, self._batches)

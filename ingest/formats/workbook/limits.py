@@ -22,8 +22,8 @@ MAX_XLS_BYTES = 100 * MIB
 FREE_TAGS = 5_000_000  # or binary records, where they have to be read one by one
 TAGS_PER_VALUE = 25
 
-SHEET_MEMORY_BYTES = 64 * MIB  # the rest waits on disk
-SHARED_MEMORY_BYTES = 192 * MIB  # likewise
+SHEET_MEMORY_BYTES = 64 * MIB  # less what shared texts take. The rest waits on disk
+SHARED_MEMORY_BYTES = 224 * MIB  # likewise
 DISKLESS_BYTES = 256 * MIB  # compressed, if the disk has no room
 WINDOW_BYTES = 2 * MIB
 

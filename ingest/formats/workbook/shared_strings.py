@@ -26,6 +26,10 @@ class SharedStrings:
         self._pending: list[str] = []
         self._count = self._text_bytes = self._pending_characters = 0
 
+    @property
+    def memory_bytes(self) -> int:
+        return len(self._data) + len(self._offsets)
+
     def add(self, text: str) -> None:
         self._pending.append(text)
         self._pending_characters += len(text)
@@ -34,7 +38,7 @@ class SharedStrings:
 
     def extend(self, texts: pa.StringArray) -> None:
         offsets, data = bytes_of(texts)
-        if self._pages or len(self._data) + len(self._offsets) > limits.SHARED_MEMORY_BYTES:
+        if self._pages or self.memory_bytes > limits.SHARED_MEMORY_BYTES:
             self._pages.append(self._keeper.hold([texts], len(data) + offsets.nbytes))
             self._page_starts.append(self._count)
         else:

@@ -38,7 +38,7 @@ class XlsxBook:
     def read(self, tab: Tab) -> Grid:
         with suppress(scan.IrregularError):
             return self._scan(tab.key)
-        grid = Grid()
+        grid = Grid(strings=self._strings)
         SheetParser(self._package.effort, grid, lambda raw: grid.add(self._cells(raw))).parse(
             self._package.open(tab.key)
         )
@@ -54,7 +54,7 @@ class XlsxBook:
                 grid.uncalculated = raw.uncalculated[0] + above, raw.uncalculated[1]
             grid.add(part._replace(rows=part.rows + above) if above else part for part in cells)
 
-        grid, above, is_numbered = Grid(), 0, False
+        grid, above, is_numbered = Grid(strings=self._strings), 0, False
         parser = SheetParser(self._package.effort, grid, lambda raw: add(raw, self._cells(raw)))
         blocks = scan.blocks(self._package.open(part), b"sheetData", b"row", parser)
         with closing(ordered_map(read_block, blocks, cpu_pool(), _BLOCKS_AHEAD)) as results:
