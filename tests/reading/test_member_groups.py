@@ -4,6 +4,7 @@ import io
 import tarfile
 import zipfile
 
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -97,3 +98,24 @@ def test_each_row_names_its_member_in_the_lake(local, keys):
     local.run()
     rows = local.read()
     assert sorted(zip(rows["cost"], rows["_source_file"], strict=True)) == [(n, f"a.zip/{n}.csv") for n in range(30)]
+
+
+@pytest.mark.parametrize("is_zipped", [True, False])
+def test_an_output_holds_the_names_of_its_own_sources_only(local, is_zipped):
+    local.configure({"destination.date_column": "day", "source.concatenate": not is_zipped})
+    bodies = {f"{day}.csv": f"{day}.03.2026;a;1\n" for day in range(13, 29)}
+    files = {"a.zip": zip_of(bodies.values())} if is_zipped else {name: HEADER + body for name, body in bodies.items()}
+    for name, content in files.items():
+        local.put(name, content)
+    local.run()
+    outputs = [io.BytesIO(local.place.destination_store.read(path)) for path in local.outputs()]
+    columns = [pq.ParquetFile(file, read_dictionary=["_source_file"]).read()["_source_file"] for file in outputs]
+    assert [len(column.chunk(0).dictionary) for column in columns] == [1] * 16
+
+
+def test_a_later_member_wins_an_upsert(local):
+    local.configure({"destination.format": "delta", "destination.mode": "upsert", "primary_key": ["name"]})
+    local.put("a.zip", zip_of(f"25.03.2026;{'ab'[number % 2]};{number}\n" for number in range(12)))
+    local.run()
+    rows = local.read()
+    assert sorted(zip(rows["cost"], rows["_source_file"], strict=True)) == [(10, "a.zip/10.csv"), (11, "a.zip/11.csv")]

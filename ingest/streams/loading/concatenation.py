@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
+import pyarrow as pa
 
 from ingest.formats import open_encoder
 from ingest.schema.model import Schema
 from ingest.streams.loading.attempts import Attempt, FileRead, Shared
 from ingest.streams.loading.batch_reading import BatchReader
+from ingest.streams.loading.origins import with_own_origins
 from ingest.streams.loading.planning import Job
 from ingest.streams.loading.sinks import FileSink
 from ingest.streams.reports import Progress
@@ -164,5 +166,7 @@ class Concatenator(BatchReader):
 
 def _joined(blocks: list[Block]) -> Block:
     block = merge(blocks, -UNDATED, UNDATED)
-    is_scattered = block.table.num_rows < _SMALL_BLOCK_ROWS * len(blocks)
-    return block._replace(table=block.table.unify_dictionaries().combine_chunks()) if is_scattered else block
+    if block.table.num_rows >= _SMALL_BLOCK_ROWS * len(blocks):
+        return block
+    block = block._replace(table=block.table.unify_dictionaries().combine_chunks())
+    return with_own_origins(block) if pa.types.is_dictionary(block.table.schema[-1].type) else block

@@ -15,6 +15,7 @@ from ingest.schema.arrow import values_at
 from ingest.schema.model import LINEAGE, Column, Schema
 from ingest.streams.loading.attempts import FileRead
 from ingest.streams.loading.exclusion import Excluded, Exclusion
+from ingest.streams.loading.origins import with_own_origins
 from ingest.table.columns import stored_schema, with_lineage
 from ingest.table.delta.schema import require_valid_names
 from ingest.table.ledger.records import REJECTS, SKIPPED
@@ -70,6 +71,8 @@ class FileSink:
         block = sort_rows(rows, partition_keys(days, destination.partition_by), row_bytes)
         if destination.lineage and isinstance(origin, str):
             block = block._replace(table=with_lineage(block.table, origin))
+        elif destination.lineage:
+            block = with_own_origins(block)
         return Prepared(block, block.keys.tolist() if destination.partition_by == "day" else distinct(days), excluded)
 
     def write(self, prepared: object) -> None:
