@@ -193,9 +193,13 @@ class Recorder:
         """The outputs are entered only if every member loads."""
         loads, reports = [], []
         refused: list[Attempt] = []
-        for index, read in enumerate(shared.members):
+        brought: list[dict[str, int]] = [{} for _ in shared.members]
+        for partition, counts in shared.shares.items():
+            for index, count in counts.items():
+                brought[index][partition] = count
+        for read, rows in zip(shared.members, brought, strict=True):
             try:
-                admitted = self._admit(read, {at: rows[index] for at, rows in shared.shares.items() if index in rows})
+                admitted = self._admit(read, rows)
             except ContentError as error:
                 refused.append(Failure.of(read.job, error))
                 continue
