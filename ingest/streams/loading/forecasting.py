@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from ingest.streams.loading.scratch import Scratch
+from ingest.streams.loading.rehearsal_staging import RehearsalStaging
 from ingest.table.claims import Claim
 from ingest.table.ledger.records import Output
 from ingest.table.ledger.state import State
@@ -17,7 +17,7 @@ from ingest.table.upsert.moves import PLACES, Moves
 class _RehearsedTable(Table):
     """A table, with the files that a rehearsal would add."""
 
-    def __init__(self, table: Table, scratch: Scratch, state: State) -> None:
+    def __init__(self, table: Table, scratch: RehearsalStaging, state: State) -> None:
         vars(self).update(vars(table))
         self._scratch = scratch
         self._added = {path: intent.staged for path, intent in state.intents_of("").items() if intent.digest}
@@ -33,7 +33,7 @@ class _RehearsedTable(Table):
 class MergeForecast(Merge):
     """Of the table as a transaction has it. `decide` reads the keys, and so comes after that has been undone."""
 
-    def __init__(self, table: Table, scratch: Scratch, state: State) -> None:
+    def __init__(self, table: Table, scratch: RehearsalStaging, state: State) -> None:
         super().__init__(_RehearsedTable(table, scratch, state), Claim(table), state)
         self._scratch, self.moves = scratch, Moves(list(self.outputs.values()), list(self._loads))
 

@@ -19,7 +19,7 @@ from ingest.streams.loading.batch_reading import BatchReader, Fetched
 from ingest.streams.loading.delivery_reading import PartsReader
 from ingest.streams.loading.planning import Job
 from ingest.streams.loading.recording import Basis, Recorder
-from ingest.streams.loading.scratch import Scratch
+from ingest.streams.loading.rehearsal_staging import RehearsalStaging
 from ingest.streams.reports import Progress
 from ingest.streams.stream import Stream
 from ingest.table.edit import Edit
@@ -52,7 +52,7 @@ class Rehearsal(Struct):
 
 def rehearse(stream: Stream, job: Job, holder: Store, prepare: Callable[[State], None]) -> Rehearsal:
     """`holder` has the bytes of a single file for now. `prepare` is the transaction that will come before the load."""
-    scratch = Scratch(stream)
+    scratch = RehearsalStaging(stream)
     try:
         rehearser = _Rehearser(stream, job, holder, prepare, scratch)
         refused = rehearser.outcome(accept=False)
@@ -69,7 +69,7 @@ class _Rehearser:
     """Reads once, and then tries the ledger's transaction as often as it is asked to."""
 
     def __init__(
-        self, stream: Stream, job: Job, holder: Store, prepare: Callable[[State], None], scratch: Scratch
+        self, stream: Stream, job: Job, holder: Store, prepare: Callable[[State], None], scratch: RehearsalStaging
     ) -> None:
         def begin(state: State) -> tuple[Basis, File | None]:
             prepare(state)
@@ -172,7 +172,9 @@ def _changes(outputs: list[Output], afterwards: Iterable[_Rows]) -> list[Partiti
 
 
 class _FileRehearsal(BatchReader):
-    def __init__(self, stream: Stream, scratch: Scratch, known: Schema, file: File | None, holder: Store) -> None:
+    def __init__(
+        self, stream: Stream, scratch: RehearsalStaging, known: Schema, file: File | None, holder: Store
+    ) -> None:
         """`file` is as the ledger will have it."""
         super().__init__(stream, scratch, known, Progress())
         self._record, self._holder = file, holder

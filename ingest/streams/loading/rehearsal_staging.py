@@ -16,7 +16,7 @@ from ingest.table.staging import Draft, PlacedFile, Staging
 MEMORY_BYTES = 64 << 20
 
 
-class Scratch(Staging):
+class RehearsalStaging(Staging):
     """Each draft has a head in memory, and perhaps a tail in real staging. No file is ever placed in the table."""
 
     def __init__(self, stream: Stream) -> None:
