@@ -2,7 +2,7 @@
 
 import pytest
 
-from ingest.streams.loading import concatenation, scratch
+from ingest.streams.loading import concatenation, rehearsal_staging
 from tests.support.streams import BY_DAY, days
 
 UPSERT = {"destination.format": "delta", "destination.mode": "upsert", "primary_key": ["id"]}
@@ -19,7 +19,7 @@ def test_it_gives_the_same_figures(bench, visit, monkeypatch, settings):
     stored, token = bench.stored(), visitor.token()
     in_memory = visitor.post("/review", name="a.csv", raw="fixed.csv").json
     assert [one["after"] for one in in_memory["change"]["partitions"]] == [200] * 3 and visitor.token() == token
-    monkeypatch.setattr(scratch, "MEMORY_BYTES", 100)
+    monkeypatch.setattr(rehearsal_staging, "MEMORY_BYTES", 100)
     monkeypatch.setattr(concatenation, "MEMORY_BYTES", 0)
     assert visitor.post("/review", name="a.csv", raw="fixed.csv").json == in_memory
     assert bench.stored() == stored and visitor.token() != token

@@ -52,9 +52,9 @@ class Rehearsal(Struct):
 
 def rehearse(stream: Stream, job: Job, holder: Store, prepare: Callable[[State], None]) -> Rehearsal:
     """`holder` has the bytes of a single file for now. `prepare` is the transaction that will come before the load."""
-    scratch = RehearsalStaging(stream)
+    staging = RehearsalStaging(stream)
     try:
-        rehearser = _Rehearser(stream, job, holder, prepare, scratch)
+        rehearser = _Rehearser(stream, job, holder, prepare, staging)
         refused = rehearser.outcome(accept=False)
         if refused.problem and not (accepted := rehearser.outcome(accept=True)).problem:
             return replace(accepted, problem=refused.problem, can_accept=True)
@@ -62,26 +62,26 @@ def rehearse(stream: Stream, job: Job, holder: Store, prepare: Callable[[State],
     except (ConflictError, NotFoundError):
         return Rehearsal(_CHANGING)
     finally:
-        scratch.clear()
+        staging.clear()
 
 
 class _Rehearser:
     """Reads once, and then tries the ledger's transaction as often as it is asked to."""
 
     def __init__(
-        self, stream: Stream, job: Job, holder: Store, prepare: Callable[[State], None], scratch: RehearsalStaging
+        self, stream: Stream, job: Job, holder: Store, prepare: Callable[[State], None], staging: RehearsalStaging
     ) -> None:
         def begin(state: State) -> tuple[Basis, File | None]:
             prepare(state)
             return Basis(state.facts.epoch, state.known, state.facts.erasures, True), state.files.get(job.key)
 
-        self._stream, self._job, self._prepare, self._scratch = stream, job, prepare, scratch
+        self._stream, self._job, self._prepare, self._staging = stream, job, prepare, staging
         with stream.ledger.view() as state:
             self._basis, file = state.propose(begin)[0]
         stream.config.make_importable()
         kind = _PartsRehearsal if job.company.parts else _FileRehearsal
-        [self._attempt] = kind(stream, scratch, self._basis.known, file, holder).extract([job])
-        scratch.seal(self._attempt.drafts if isinstance(self._attempt, FileRead) else ())
+        [self._attempt] = kind(stream, staging, self._basis.known, file, holder).extract([job])
+        staging.seal(self._attempt.drafts if isinstance(self._attempt, FileRead) else ())
 
     def outcome(self, *, accept: bool) -> Rehearsal:
         def entered(state: State) -> tuple[Rehearsal, list[_Rows] | MergeForecast | None]:
@@ -91,7 +91,7 @@ class _Rehearser:
             if self._stream.mode == "upsert":
                 from ingest.streams.loading.forecasting import MergeForecast
 
-                return result, MergeForecast(self._stream.table, self._scratch, state)
+                return result, MergeForecast(self._stream.table, self._staging, state)
             return result, [_Rows(one.partition, one.rows, one.rows_of(load.id)) for one in _in_table(state)]
 
         with self._stream.ledger.view() as state:
@@ -120,7 +120,7 @@ class _Rehearser:
             if _in_table(state) != before:
                 return Rehearsal(_CHANGING), None
             result = state.propose(counted)[0]
-        own = self._scratch.files
+        own = self._staging.files
         after = [_Rows(output.partition, rows, rows * (path in own)) for path, output, rows in merge.rows_in_table()]
         if out := result.rows_added - sum(one.new for one in after):
             result.notices.append(f"{out:,} row(s) of it stay out: each deletes its key, or another row is newer.")
@@ -173,10 +173,10 @@ def _changes(outputs: list[Output], afterwards: Iterable[_Rows]) -> list[Partiti
 
 class _FileRehearsal(BatchReader):
     def __init__(
-        self, stream: Stream, scratch: RehearsalStaging, known: Schema, file: File | None, holder: Store
+        self, stream: Stream, staging: RehearsalStaging, known: Schema, file: File | None, holder: Store
     ) -> None:
         """`file` is as the ledger will have it."""
-        super().__init__(stream, scratch, known, Progress())
+        super().__init__(stream, staging, known, Progress())
         self._record, self._holder = file, holder
 
     def fetch(self, jobs: Iterable[Job]) -> Generator[Fetched]:
