@@ -259,3 +259,8 @@ def test_a_record_of_too_many_values_is_refused_and_commas_in_text_do_not_count(
     error = refusal('{"a": 1}\n{"rows": [' + "1," * 2_000_000 + "1]}\n", sizes=())
     assert (error.line, "1,500,000 values" in error.problem, "parse.records" in error.remedy) == (2, True, True)
     assert len(read('{"a": "\\"' + "1," * 2_000_000 + '"}').columns["a"][0]) == 4_000_001
+
+
+def test_many_records_whose_keys_are_data_are_refused():
+    content = "".join(f'{{"k{number % 16_000}":1}}\n' for number in range(20_000))
+    assert "the keys are data" in refusal(content, sizes=()).problem

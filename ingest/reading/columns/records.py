@@ -10,7 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from ingest.core.notices import Notice
+from ingest.errors import ContentError
 from ingest.formats.inputs import StartOver
+from ingest.formats.limits import MAX_CELLS_A_VALUE, MAX_SPARSE_KEYS
+from ingest.formats.python_values import SparseValues
 from ingest.formats.records import RecordBlock, floats_in
 from ingest.reading.columns.converter import ConvertedBlock, Converter
 from ingest.reading.columns.reshaping import SpellingNeeded
@@ -21,6 +24,7 @@ from ingest.schema.evidence import Evidence
 from ingest.schema.model import Column, column_key
 from ingest.schema.resolve import Target
 
+_MOST_SPARSE_CELLS = 150_000_000
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?\Z")
 
 
@@ -41,6 +45,7 @@ class RecordTable:
         self._converter, self.report, self._earlier, self._infers = converter, report, earlier, infers
         self.names: dict[str, str] = {}  # the file's to the stream's
         self.count = 0  # of the records so far
+        self._values = 0  # in them, if only rare keys are taken to be absent anywhere
         self._null_numbers = [float(one) for one in converter.columns.settings.parse.null_values if _NUMBER.match(one)]
 
     def work(self, block: RecordBlock) -> BlockProgress:
@@ -82,10 +87,22 @@ class RecordTable:
             self._convert(progress)
         block, first = progress.block, self.count + 1
         self.count += block.size + len(block.empty)
+        self._check_density(block)
         for line, text in block.empty:
             self.report.skip(line, text, "no record in parse.payload", [""])
         locate = block.locate or (lambda row: (first + row, block.text_of(row)))
         self._converter.write(progress.typed, self.report, locate, block.bad)
+
+    def _check_density(self, block: RecordBlock) -> None:
+        """Outputs have a cell for every key in every row, which a small file must not make billions of."""
+        columns = (raw.values for raw in block.columns.values())
+        self._values += sum(len(one.rows) if isinstance(one, SparseValues) else block.size for one in columns)
+        cells = self.count * len(self.names)
+        if len(self.names) > MAX_SPARSE_KEYS and cells > max(_MOST_SPARSE_CELLS, self._values * MAX_CELLS_A_VALUE):
+            raise ContentError(
+                f"the records have more than {MAX_SPARSE_KEYS:,} different keys, and few each, so the keys are data",
+                remedy='Send them as values, or in an object whose columns.NAME.type is "text".',
+            )
 
     def needs_spelling(self, block: RecordBlock) -> bool:
         """Whether respelt numbers or nested values are to become text, which has to be as they were written."""
