@@ -227,3 +227,12 @@ def test_columns_of_one_value_are_spelt_as_in_a_short_file(name):
     }
     for table in (pa.table(columns), pa.table(columns).drop_columns("cost")):
         assert encode(Form(name), [table]) == encode(Form(name), [table[:300], table[300:]])
+
+
+@pytest.mark.parametrize("decimals", [0, 2, 3, 4])
+def test_floats_are_spelt_as_python_does(decimals):
+    chance = np.random.default_rng(decimals)
+    numbers = (chance.uniform(-1, 1, 3000) * 10.0 ** chance.integers(-1, 11, 3000)).round(decimals).tolist()
+    for values in ([*numbers, None, -0.0], list(map(abs, numbers))):
+        lines = encode(Form("json"), [pa.table({"v": values})]).decode().splitlines()
+        assert lines == ['{"v":null}' if value is None else f'{{"v":{value!r}}}' for value in values]

@@ -70,8 +70,11 @@ def _parts(values: pa.Array) -> Parts:
 
 def _escape(texts: pa.Array) -> pa.Array:
     data = characters(texts)
-    found = data[(data < 0x20) | (data == ord('"')) | (data == ord("\\"))]
-    if len(found):
+    is_special = (data == ord('"')) | (data == ord("\\"))
+    if data.min(initial=255) < 0x20:
+        is_special |= data < 0x20
+    if is_special.any():
+        found = data[is_special]
         # Descending order puts the backslash first, before others bring in backslashes of their own.
         for character in map(chr, np.flatnonzero(np.bincount(found))[::-1]):
             texts = pc.replace_substring(texts, character, _quoted(character)[1:-1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -69,16 +69,33 @@ def characters(texts: pa.Array) -> Vector:
 
 
 def _spell_floats(values: pa.Array) -> pa.Array:
-    texts = values.cast(pa.string())
     numbers = values.to_numpy(zero_copy_only=False)
-    # Without its ".0" a whole number would make readers take the column for integers in some files.
-    with np.errstate(invalid="ignore"):
-        whole = np.flatnonzero((np.trunc(numbers) == numbers) & (np.abs(numbers) < _FLOAT_EXPONENT_FROM))
+    with np.errstate(invalid="ignore", over="ignore"):
+        sizes = np.abs(numbers)
+        is_plain, thousandths = sizes < _FLOAT_EXPONENT_FROM, np.rint(sizes * 1000)
+        if np.count_nonzero(is_plain & (thousandths / 1000 == sizes)) == len(values) - values.null_count:
+            return _spell_thousandths(thousandths.astype(np.int64), np.signbit(numbers), values)
+        # Without its ".0" a whole number would make readers take the column for integers in some files.
+        whole = np.flatnonzero((np.trunc(numbers) == numbers) & is_plain)
+    texts = values.cast(pa.string())
     if len(whole):
         texts = _with_suffix(texts, whole, ".0")
     if pc.is_finite(values).false_count:
         texts = pc.replace_substring(pc.replace_substring(texts, "nan", "NaN"), "inf", "Infinity")
     return texts
+
+
+def _spell_thousandths(counts: Vector, is_negative: Vector, values: pa.Array) -> pa.Array:
+    """Amounts of money, mostly. Two integers are quicker to spell than a float, and give the same shortest text."""
+    units = counts // 1000
+    parts = [pa.array(units).cast(pa.string()), _fractions().take(counts - units * 1000)]
+    texts = concatenate(*([pc.if_else(is_negative, literal("-"), literal(""))] if is_negative.any() else []), *parts)
+    return pc.if_else(values.is_valid(), texts, literal(None)) if values.null_count else texts
+
+
+@cache
+def _fractions() -> pa.Array:
+    return pa.array([".0", *(f".{count:03}".rstrip("0") for count in range(1, 1000))])
 
 
 def _with_suffix(texts: pa.Array, rows: Vector, suffix: str) -> pa.Array:
