@@ -14,11 +14,11 @@ from ingest.core.threads import CORES
 from ingest.errors import StorageError
 from ingest.schema.model import Schema
 from ingest.streams.loading.attempts import Attempt
-from ingest.streams.loading.planning import Job
+from ingest.streams.loading.planning import BATCH_FILES, Job
 
 Fetched = tuple[Job, bytes | StorageError | None]
 STRETCH_BYTES = 4 << 20
-STRETCH_FILES = 64
+STRETCH_FILES = BATCH_FILES // max(CORES, 2)  # so that each core gets one of a batch
 _WORTHWHILE_BYTES, _WORTHWHILE_FILES = 256 << 10, 16
 
 
@@ -100,7 +100,7 @@ def _is_worthwhile(stretch: list[Fetched]) -> bool:
 class _Queue:
     def __init__(self, reader: StretchReader) -> None:
         self._reader, self._ahead = reader, deque[_Ahead]()
-        self.is_steady = bool(reader.schema.columns)  # the last stretch left the schema as it was
+        self.is_steady = bool(reader.schema.columns)  # the last stretch brought the schema, or left it as it was
         self.has_stopped = False
 
     def begin(self, stretch: list[Fetched]) -> None:
@@ -129,7 +129,8 @@ class _Queue:
         self._note(known, left > 0)
 
     def _note(self, known: Schema, has_stopped: bool) -> None:
-        self.is_steady = bool(known.columns) and known == self._reader.schema
+        schema = self._reader.schema
+        self.is_steady = known == schema if known.columns else bool(schema.columns)
         self.has_stopped = has_stopped
 
     def drop(self) -> None:
