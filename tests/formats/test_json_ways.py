@@ -181,3 +181,11 @@ def test_the_size_of_a_file_changes_no_number(count):
     assert read(lines, name="a.jsonl").columns["b"][0] == ["1.2345678901234567e-05"]
     result = read(lines.replace("1.2345678901234567e-05", "1"), {"parse.null_values": ["-999.0"]}, name="a.jsonl")
     assert result.columns["a"] == [None, 2.5, -999] * count
+
+
+def test_cut_lines_among_many_are_rejected_by_their_numbers():
+    lines = [f'{{"id": {row}, "n": {row}, "name": "Köln {row}"}}'.encode() for row in range(9000)]
+    lines[10], lines[7000], lines[8000] = lines[10][:31], b"Traceback:", b'{"id": 8000, "n": "x"}'
+    result = read(b"\n".join(lines), {"parse.bad_rows": "reject", "columns.n.type": "integer"}, name="a.jsonl")
+    assert [row.line for row in result.sink.rejected] == [11, 7001, 8001]
+    assert result.columns["id"] == [row for row in range(9000) if row not in (10, 7000, 8000)]

@@ -51,6 +51,12 @@ class JsonBlock:
     def is_oversized(self) -> bool:
         return self.size > OVERSIZED_BYTES
 
+    def is_braced(self) -> Vector:
+        """Which records begin and end as an object does."""
+        view = np.frombuffer(self.data, np.uint8)
+        braced: Vector = (view[self.starts] == _OPEN_OBJECT) & (view[self.ends - 1] == _CLOSE_OBJECT)
+        return braced
+
     def check_values(self) -> None:
         """Python takes about 200 bytes for each value of a record."""
         for index in np.flatnonzero(self.ends - self.starts > MAX_RECORD_VALUES).tolist():
@@ -64,7 +70,7 @@ class JsonBlock:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, indexes: slice) -> JsonBlock:
+    def __getitem__(self, indexes: slice | Vector) -> JsonBlock:
         return JsonBlock(self.data, self.starts[indexes], self.ends[indexes], self.first_line)
 
 

@@ -135,9 +135,9 @@ def parse_quickly(block: JsonBlock, schema: pa.Schema) -> pa.Table | None:
     starts, ends = block.starts, block.ends
     if not len(starts) or _most_cells(block, schema) > min(MAX_RECORD_CELLS, _CELLS_A_BYTE * block.size):
         return None
-    view = np.frombuffer(block.data, np.uint8)
-    if not ((view[starts] == ord("{")).all() and (view[ends - 1] == ord("}")).all()):
+    if not block.is_braced().all():
         return None
+    view = np.frombuffer(block.data, np.uint8)
     gaps = between(ends[:-1], starts[1:])
     if (view[gaps] > ord(" ")).any():
         view = view.copy()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ingest.errors import ContentError
@@ -75,12 +76,22 @@ class RecordParser:
         self._too_varied = set[int]()  # the paces that a walk has failed to keep
 
     def parse(self, block: JsonBlock) -> RecordBlock:
+        return self._parse_quickly(block) or self._parse_around_bad(block) or self._parse_with_care(block)
+
+    def _parse_around_bad(self, block: JsonBlock) -> RecordBlock | None:
+        """A line that was cut off, or is no JSON at all, need not slow down its neighbours."""
+        is_braced = block.is_braced()
+        if self._takes_lists or is_braced.all() or not (records := self._parse_quickly(block[is_braced])):
+            return None
+        objects, _, bad = parse_with_care(block[~is_braced])
+        return None if objects else replace(records, bad=bad, owners=np.flatnonzero(is_braced).tolist())
+
+    def _parse_quickly(self, block: JsonBlock) -> RecordBlock | None:
         is_prose = self._schema and block.size > _LONG_VALUE_BYTES * len(block) * len(self._schema)
         return (
             (None if is_prose else self._walk(block, _ARROW_PACE))
             or self._parse_with_arrow(block)
             or self._walk(block, _PYTHON_PACE)
-            or self._parse_with_care(block)
         )
 
     def parse_as_written(self, block: JsonBlock) -> RecordBlock:
