@@ -99,7 +99,7 @@ class Walk:
         if 2 * len(_LATER_VALUE.findall(glance)) >= self._steps_left:
             raise TooVaried
         try:
-            if not self._block.is_braced().all() or not is_utf8(self._data, int(ends[-1])):
+            if (self._view.take(starts) != OBJECT).any() or not is_utf8(self._data, int(ends[-1])):
                 raise Unwalkable
             if (self._objects(root, np.arange(len(starts)), starts, 1) != ends).any():
                 raise Unwalkable

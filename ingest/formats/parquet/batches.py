@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
+import errno
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import accumulate, chain
-from tempfile import TemporaryFile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -76,29 +76,23 @@ def _leaf_count(given: pa.DataType) -> int:
 
 
 def _through_disk(file: pq.ParquetFile, place: int, rows: int, bands: list[range]) -> Iterator[pa.RecordBatch]:
-    """Each band waits on disk, under a key that only this reading has, until the rows can be put together."""
-    from Crypto.Cipher import AES
+    """Each band waits on disk until the rows can be put together."""
+    from ingest.core.scratch import ScratchFile
 
-    key = os.urandom(32)
-
-    def toggled(data: bytes | memoryview, start: int) -> bytes:
-        return AES.new(key, AES.MODE_CTR, nonce=start.to_bytes(8)).encrypt(data)
-
-    with TemporaryFile() as disk:
+    with closing(ScratchFile()) as disk:
 
         def put(batch: pa.RecordBatch) -> tuple[int, int]:
-            start, buffer = disk.tell(), pa.BufferOutputStream()
+            buffer = pa.BufferOutputStream()
             with pa.ipc.new_stream(buffer, batch.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)) as writer:
                 writer.write_batch(batch)
-            return start, disk.write(toggled(memoryview(buffer.getvalue()).cast("B"), start))
-
-        def get(start: int, size: int) -> pa.RecordBatch:
-            disk.seek(start)
-            return pa.ipc.open_stream(toggled(disk.read(size), start)).read_next_batch()
+            try:
+                return disk.put(memoryview(buffer.getvalue()).cast("B"))
+            except OSError as error:  # one without a number would be taken for Arrow's, and the file for damaged
+                raise OSError(error.errno or errno.ENOSPC, error.strerror or str(error)) from error
 
         stored = [[put(batch) for batch in _even(file, place, rows, band)] for band in bands]
         for pieces in zip(*stored, strict=True):
-            parts = [get(*piece) for piece in pieces]
+            parts = [pa.ipc.open_stream(disk.get(*piece)).read_next_batch() for piece in pieces]
             names = [name for part in parts for name in part.schema.names]
             yield pa.RecordBatch.from_arrays([column for part in parts for column in part.columns], names)
 
