@@ -5,11 +5,11 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from ingest.core.notices import Notice
 from ingest.errors import ContentError
@@ -38,8 +38,7 @@ UNDECODABLE = Fault("the line has bytes outside the file's encoding", "Correct t
 codecs.register_error("ingest-mark", lambda error: ("\udcff", error.end))
 
 
-@dataclass
-class EncodingHabit:
+class EncodingHabit(Struct):
     known: str | None = None  # what earlier files of the same kin have shown, where they were not Unicode
     shown: str | None = None  # and what this one shows
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct, field
 
 from ingest.formats.inputs import Content, Locate
 from ingest.schema import evidence as kind
@@ -24,8 +24,7 @@ FIGURE = kind.NUMBER | kind.MOMENT | kind.TRIPLETS
 _PEEKED_BYTES = 1 << 16
 
 
-@dataclass
-class Row:
+class Row(Struct, dict=True):
     """One row as Python values, for the few that need a closer look. An empty cell is an empty text."""
 
     line: int
@@ -82,8 +81,7 @@ class Row:
         return sum(self.kinds[place] == kind.TEXT for place in places if place < len(self.cells))
 
 
-@dataclass
-class RowBatch:
+class RowBatch(Struct):
     """Consecutive rows, the empty ones included, with a string array for each column."""
 
     columns: list[pa.Array]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from ingest.archives import Member
 from ingest.core.settings import ParseSettings
@@ -35,8 +36,7 @@ class Content:
         self.notices: list[str] = []
 
 
-@dataclass
-class Input:
+class Input(Struct, dict=True):
     """One member of a source file."""
 
     name: str

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from functools import partial
 from typing import BinaryIO
 
 import pyarrow as pa
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ingest.core.notices import Notice
@@ -41,8 +40,7 @@ _MOST_PASSES = 10
 _MOST_NOTICES = 30
 
 
-@dataclass
-class Reading:
+class Reading(Struct):
     schema: Schema  # the known one, merged with this file
     rows_written: int
     rows_rejected: int
@@ -51,7 +49,7 @@ class Reading:
     skipped: list[SetAside]  # the first few
     parts: list[Part]
     columns: frozenset[str] = frozenset()  # the keys of the table's columns that this file brought
-    _converters: list[Converter] = field(default_factory=list, repr=False)  # into the lake, then into the transform
+    _converters: list[Converter] = field(default_factory=list)  # into the lake, then into the transform
     _context: FileContext = UNKNOWN_FILE
     _encoding: str | None = None  # that the file showed beyond doubt
     _matched: frozenset[str] = frozenset()  # for `Schema.matched`
@@ -101,9 +99,7 @@ class Reading:
                 learnt = remember(memory, tag_of(context.kin), part.latest.shown)
                 schema = replace(self.schema, memory=learnt)
                 notices: list[str] = [*unmatched_notices([part], schema.matched), *_capped(column_notices([part]))]
-                reading = dataclasses.replace(
-                    self, schema=schema, notices=notices, _converters=[part], _context=context
-                )
+                reading = replace(self, schema=schema, notices=notices, _converters=[part], _context=context)
                 if learnt != memory:
                     memory, alike = learnt, {}
                 alike[key] = reading

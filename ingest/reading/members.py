@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,13 +10,8 @@ from ingest.archives import Member
 from ingest.formats.count_lines import CountLine, CountLines
 from ingest.formats.grids import GridReader
 from ingest.formats.inputs import Input
-from ingest.formats.python_values import TooSparse
-from ingest.formats.records import RecordBlock, RecordReader
-from ingest.reading.columns.records import BlockProgress, RecordTable
-from ingest.reading.columns.reshaping import SpellingNeeded, reshaped
-from ingest.reading.ordering import each_in_order
+from ingest.formats.records import RecordReader
 from ingest.reading.passes import FilePass
-from ingest.reading.payloads import PayloadReader
 from ingest.reading.report import COUNT_LINE, PartReport, blaming
 from ingest.reading.tables.body import BodyReader
 from ingest.reading.tables.layout import find_layout
@@ -40,8 +33,7 @@ def read_member(file_pass: FilePass, member: Member) -> None:
             if isinstance(content, GridReader):
                 _read_grid(file_pass, report, content)
             elif isinstance(content, RecordReader):
-                reader = PayloadReader.of_records(content) if given.parse.payload else content
-                _read_records(file_pass, report, reader, given.parse.row_offset or 0)
+                _read_records(file_pass, report, content)
         if given.count_lines:
             _note_counts(report, given.count_lines.taken())
         report.detected = content.detected
@@ -68,65 +60,21 @@ def _read_grid(file_pass: FilePass, report: PartReport, grid: GridReader[Any]) -
         layout = find_layout(grid.first_rows(), replace(file_pass.parse, row_offset=top - 1), has_widths=False)
         layout.skipped[:0] = titles
     if file_pass.parse.payload:
+        from ingest.reading.payloads import PayloadReader
+        from ingest.reading.record_blocks import read_records
+
         for row, reason in layout.skipped:
             report.skip(row.line, row.text, reason, row.cells)
-        _read_records(file_pass, report, PayloadReader.of_grid(grid, layout), 0)
+        read_records(file_pass, report, PayloadReader.of_grid(grid, layout), 0)
         return
     BodyReader(file_pass, report, layout, point_by_default=grid.point_by_default).read(
         grid.blocks(layout.shape), grid.parse
     )
 
 
-def _read_records(file_pass: FilePass, report: PartReport, reader: RecordReader[Any], offset: int) -> None:
-    table = RecordTable(file_pass.converter, report, file_pass.earlier(report.member), reader.infers)
+def _read_records(file_pass: FilePass, report: PartReport, reader: RecordReader[Any]) -> None:
+    from ingest.reading.payloads import PayloadReader
+    from ingest.reading.record_blocks import read_records
 
-    def as_written(block: Any) -> RecordBlock:
-        return reshaped(reader.parse_as_written(block), file_pass.converter.columns)
-
-    def work(block: Any) -> tuple[Any, BlockProgress | None]:
-        try:
-            with suppress(SpellingNeeded):
-                records = reshaped(reader.parse(block), file_pass.converter.columns)
-                if not (table.names and table.needs_spelling(records)):
-                    return block, table.work(records)
-            return block, table.work(as_written(block))
-        except TooSparse:
-            return block, None
-
-    def take(worked: tuple[Any, BlockProgress | None]) -> None:
-        block, progress = worked
-        try:
-            if progress is None:
-                raise TooSparse
-            if progress.block.is_respelt and progress.typed is None:
-                table.observe(progress)
-                if table.needs_spelling(progress.block):
-                    progress = BlockProgress(as_written(block))
-            table.take(progress)
-            reader.learn(progress.block)
-        except TooSparse:
-            if (half := len(block) // 2) == 0:
-                raise
-            take(work(block[:half]))
-            take(work(block[half:]))
-
-    def blocks() -> Iterator[Any]:
-        above = 0
-        for block in reader.blocks():
-            for skipped in reader.outside():
-                report.skip(*skipped)
-            if count := min(max(offset - above, 0), len(block)):
-                _skip_records(report, reader.parse_as_written(block[:count]), table.count)
-                table.count, above = table.count + count, above + count
-            if not count or len(block) > count:
-                yield block[count:] if count else block
-
-    each_in_order(blocks(), work, take)
-    if table.count > report.skipped:
-        table.finish()
-
-
-def _skip_records(report: PartReport, records: RecordBlock, before: int) -> None:
-    locate = records.locate or (lambda row: (before + row + 1, records.text_of(row)))
-    for line, text in sorted([*map(locate, range(records.size)), *(row[:2] for row in records.bad), *records.empty]):
-        report.skip(line, text, "above parse.row_offset")
+    reader = PayloadReader.of_records(reader) if file_pass.parse.payload else reader
+    read_records(file_pass, report, reader, file_pass.parse.row_offset or 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from ingest.core.settings import ParseSettings
 from ingest.formats.decoding import EncodingHabit
@@ -11,8 +11,7 @@ from ingest.reading.report import PartReport, SkippedRows
 from ingest.reading.tables.roles import TableFacts
 
 
-@dataclass
-class EarlierPasses:
+class EarlierPasses(Struct):
     """What they have learnt about one member or sheet."""
 
     corrections: dict[str, str] = field(default_factory=dict)  # of the format's reader
@@ -23,8 +22,7 @@ class EarlierPasses:
         return EarlierPasses(self.corrections, self.keys, self.facts)
 
 
-@dataclass
-class FilePass:
+class FilePass(Struct):
     name: str
     converter: Converter
     block_bytes: int

@@ -7,11 +7,11 @@ import re
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import chain
 from tempfile import SpooledTemporaryFile
 
 import msgspec
+from msgspec import Struct, field
 
 from ingest.core.notices import Notice
 from ingest.errors import ContentError
@@ -56,8 +56,7 @@ class SkippedRows:
         return AES.new(self._key, AES.MODE_CTR, nonce=number.to_bytes(8)).encrypt(data)
 
 
-@dataclass
-class PartReport:
+class PartReport(Struct):
     origin: str
     member: str | None
     kept: SkippedRows | None = None

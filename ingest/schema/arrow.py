@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ingest.errors import ContentError
 from ingest.schema.cells import Hints, arrow_type

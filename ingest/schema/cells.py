@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ingest.schema.buffers import Vector
 from ingest.schema.evidence import Evidence
@@ -48,8 +49,7 @@ def _composite_type(column: Column) -> pa.DataType:
     return pa.struct([(inner.name, arrow_type(inner)) for inner in column.fields])
 
 
-@dataclass(frozen=True)
-class Hints:
+class Hints(Struct, frozen=True, dict=True):
     """What is known of a column before its values are seen."""
 
     known: Column | None = None

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ingest.schema import evidence as kind
@@ -36,8 +35,7 @@ NUMBER_FAMILIES = ("integer", "float", "decimal")
 MOMENT_FAMILIES = ("date", "timestamp")
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(Struct, frozen=True):
     """A column, and how to read one file's values into it."""
 
     column: Column
@@ -128,7 +126,7 @@ class Resolver:
             return target
         column = replace(target.column, source=base.source, written=base.written, hashed=hashed)
         column = replace(column, has_own_dots=base.has_own_dots)
-        return dataclasses.replace(target, column=column)
+        return replace(target, column=column)
 
     def _typed(
         self, base: Column, found: Evidence, rule: ColumnRule | None, dated: bool, path: str, place: str

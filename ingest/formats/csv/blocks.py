@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from ingest.formats.csv.quoting import last_record_end
 from ingest.formats.decoding import (
@@ -128,8 +128,7 @@ class RecordSplitter:
 splitter_for = lru_cache(maxsize=64)(RecordSplitter)
 
 
-@dataclass
-class CsvBlock:
+class CsvBlock(Struct, dict=True):
     source: bytes  # as written; only its first `size` bytes belong to the block
     size: int
     first_line: int

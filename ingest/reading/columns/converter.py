@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ingest.errors import ContentError
 from ingest.formats.inputs import Locate
@@ -35,8 +36,7 @@ from ingest.schema.model import Column, Habits, Memory, Schema, by_key, column_k
 from ingest.schema.typed_cells import json_text
 
 
-@dataclass
-class ConvertedBlock:
+class ConvertedBlock(Struct):
     """A block after conversion."""
 
     prepared: object

@@ -7,10 +7,11 @@ import difflib
 import json
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ingest.core.settings import ColumnRule, StreamSettings
 from ingest.core.toml_keys import toml_key
@@ -32,8 +33,7 @@ from ingest.schema.resolve import MOMENT_FAMILIES, Resolver, Target
 from ingest.schema.text_cells import TextCells
 
 
-@dataclass(frozen=True)
-class TypePlan:
+class TypePlan(Struct, frozen=True):
     schema: Schema
     targets: Mapping[str, Target]  # for the file's columns, by key
     shown: Habits  # what the file teaches about its kin
@@ -46,8 +46,7 @@ class TypePlan:
         )
 
 
-@dataclass
-class Findings:
+class Findings(Struct):
     """What a file has shown of its columns, by key."""
 
     names: dict[str, str] = field(default_factory=dict)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+
+from msgspec import Struct, field
 
 from ingest.core.notices import Notice
 from ingest.core.settings import ParseSettings
@@ -21,8 +22,7 @@ from ingest.schema.model import column_key
 from ingest.schema.spelling import kinds_of
 
 
-@dataclass
-class Layout:
+class Layout(Struct, dict=True):
     names: list[str]  # as written; blank where there is none
     body: list[Row]  # the sample's rows below the header
     skipped: list[tuple[Row, str]] = field(default_factory=list)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ingest.formats.grids import FIGURE, Row
 from ingest.reading.tables.words import Word, ends_in_colon, is_priced, names_key, totals_word
@@ -15,8 +16,7 @@ VOTING_ROWS = 50
 _VOTING_CELLS = 2000
 
 
-@dataclass
-class TableFacts:
+class TableFacts(Struct):
     """What only a table's end can show. If a verdict rested on something else, the file is read again with these."""
 
     worded: set[int] = field(default_factory=set)  # columns that began with numbers or dates, but hold text too

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct, field
 
 from ingest.core.settings import ParseSettings
 from ingest.formats.grids import FIGURE, Row, RowBatch
@@ -29,8 +29,7 @@ _SEARCHED_COLUMNS = 12
 _OPENING_ROWS = 3  # of a second table: a title, a header and a row of data
 
 
-@dataclass
-class ScreenedRows:
+class ScreenedRows(Struct):
     """The masks and figures go by `rows`."""
 
     batch: RowBatch

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from ingest.formats.grids import Row
 from ingest.schema.buffers import Vector, stacks
@@ -51,8 +51,7 @@ class SumMatch(NamedTuple):
     groups: int = 0  # the closed ones that it covers
 
 
-@dataclass
-class Sums:
+class Sums(Struct):
     """Of consecutive rows. Each array has a row for each reading of `1.204`, and an entry for each column."""
 
     count: int

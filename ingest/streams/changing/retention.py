@@ -6,9 +6,9 @@ import datetime as dt
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ingest.core.schedule import zone_of
@@ -58,8 +58,7 @@ def expire_if_due(stream: Stream, should_stop: Callable[[], bool] = lambda: Fals
         expire(stream, should_stop)
 
 
-@dataclass
-class Expired:
+class Expired(Struct):
     rows: int = 0  # that left the table
     is_stopped: bool = False
     problems: dict[str, str] = field(default_factory=dict)  # by the path of an output that has to stay

@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO, cast
 
@@ -41,7 +40,6 @@ PAUSE_SECONDS = 300.0  # after which a function leaves the rest to the next one
 _MOST_NOTICES = 60
 
 
-@dataclass
 class _GroupedReading(Reading):
     """Of parts that were read apart, so that only the very columns that they were read against will do."""
 

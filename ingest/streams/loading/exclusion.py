@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ingest.core.notices import Notice
@@ -40,8 +39,7 @@ def erased_values(stream: Stream, sought: Iterable[Sought] | None = None) -> Era
     return ErasedValues(sought, settings.destination.hash_key or "", renamed, touch=touch)
 
 
-@dataclass
-class Excluded:
+class Excluded(Struct):
     """Of one file, or of some of its rows."""
 
     late: int = 0
@@ -114,9 +112,7 @@ class Exclusion:
             for count in [rejected[part.origin]]
         ]
         counts = reading.rows_rejected - rejected.total(), reading.rows_skipped + rejected.total()
-        read.reading = dataclasses.replace(
-            reading, notices=notices, parts=parts, rows_rejected=counts[0], rows_skipped=counts[1]
-        )
+        read.reading = replace(reading, notices=notices, parts=parts, rows_rejected=counts[0], rows_skipped=counts[1])
 
     def discreet(self, failure: Failure, error: Exception) -> Failure:
         """A message quotes only the start of a long value."""

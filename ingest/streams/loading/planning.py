@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from ingest.core.threads import each
 from ingest.errors import ConfigError
@@ -48,8 +49,7 @@ class Job(NamedTuple):
         return self.key, self.moved
 
 
-@dataclass
-class Plan:
+class Plan(Struct):
     files: list[Found]
     jobs: list[Job] = field(default_factory=list)
     reports: dict[tuple[str, str | None], FileReport] = field(default_factory=dict)  # by job id, in processing order

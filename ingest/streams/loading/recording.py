@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ingest.core.notices import Notice
@@ -36,8 +36,7 @@ from ingest.table.templates import Origin, split_extensions
 EMPTY = Notice("empty", "It has no rows, so it replaces nothing.")
 
 
-@dataclass
-class Basis:
+class Basis(Struct):
     """What a batch's files were read against."""
 
     epoch: int = 0

@@ -5,12 +5,12 @@ Rows that are left out as expired or erased take part, and leave tombstones.
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ingest.core.notices import Notice
 from ingest.core.toml_keys import toml_key
@@ -103,7 +103,7 @@ class UpsertSink(HoldingSink):
                 partitions = block.keys.repeat(np.diff(block.bounds))[stays]
                 partitioner.add(sort_rows(rows.filter(pa.array(stays)), partitions, block.row_bytes))
         read.rows_superseded = len(beaten)
-        read.reading = dataclasses.replace(read.reading, notices=[*read.reading.notices, *self._notices(read)])
+        read.reading = replace(read.reading, notices=[*read.reading.notices, *self._notices(read)])
         return partitioner
 
     def _rank(self, schema: Schema) -> Numbers:

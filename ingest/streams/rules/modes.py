@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from ingest.streams.stream import Stream
 from ingest.table.ledger.records import SET_ASIDE, File, Load
@@ -33,8 +34,7 @@ class Contest(NamedTuple):
     peers: list[Holder]  # that stay beside it
 
 
-@dataclass
-class Placement:
+class Placement(Struct):
     replaced: list[Load] = field(default_factory=list)  # versions of the same file, all of whose rows go
     contests: list[Contest] = field(default_factory=list)
     beaten: set[str] = field(default_factory=set)  # partitions in which it loses to a newer file

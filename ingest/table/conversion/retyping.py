@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from ingest.core.settings import StreamSettings
 from ingest.core.toml_keys import toml_key
@@ -50,7 +49,7 @@ def retyped(values: pa.Array, old: Column, new: Column, settings: StreamSettings
 
 
 def _converted(values: pa.Array, old: Column, new: Column) -> Converted:
-    target = dataclasses.replace(Target.for_stored(new, old), mark=".", declared=True)
+    target = replace(Target.for_stored(new, old), mark=".", declared=True)
     return cells_of(values, Hints(new, must_type=new.type != "text")).convert(target)
 
 
@@ -67,7 +66,7 @@ def _from_text(
         loose_dates=new.family in MOMENT_FAMILIES,
         null_values=settings.parse.null_values,
     )
-    cells = TextCells(values, dataclasses.replace(hints, year=new.year or hints.year))
+    cells = TextCells(values, replace(hints, year=new.year or hints.year))
     kinds = cells.survey.kinds
     if new.type == "timestamp" and (kinds & kind.ZONED).any():
         raise ZonedTimesError("times with and without an offset cannot share a column", column=path)

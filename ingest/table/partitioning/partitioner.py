@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections import deque
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
+from msgspec import Struct
 
 from ingest.core.threads import CORES, cpu_pool, ordered_map
 from ingest.errors import ContentError
@@ -35,8 +35,7 @@ _USUAL_COLUMNS = 16  # each column of each piece has a cost of its own, so wider
 _MOST_GROWTH = 6
 
 
-@dataclass
-class Written:
+class Written(Struct):
     draft: Draft
     encoder: Encoder | None
     rows: int = 0

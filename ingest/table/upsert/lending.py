@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct, field
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
 MOST_KEY_BYTES = 16 << 20
 
 
-@dataclass
-class Lent:
+class Lent(Struct):
     hash_keys: set[str] = field(default_factory=set)
     # By the digest of a file of tombstones that awaits its merge: their keys, under the types of those.
     clear_keys: dict[str, tuple[list[str], pa.Table]] = field(default_factory=dict)
