@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from ingest.formats.inputs import Content, Locate
 from ingest.formats.limits import check_depth, type_depth
@@ -35,8 +35,7 @@ class BadRow(NamedTuple):
     column: str | None = None
 
 
-@dataclass(slots=True)
-class RawColumn:
+class RawColumn(Struct):
     """Values as their format gives them, which become cells once there are hints."""
 
     values: Any  # an Arrow array, or a list of Python's values
@@ -45,8 +44,7 @@ class RawColumn:
     is_respelt: bool = False
 
 
-@dataclass
-class RecordBlock:
+class RecordBlock(Struct):
     columns: Mapping[str, RawColumn]  # by the name in the file
     size: int
     locate: Locate | None  # None if rows are known by their number

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ingest.errors import ContentError
 from ingest.formats.grids import GridReader, RowBatch
@@ -27,8 +28,7 @@ from ingest.schema.typed_cells import cells_of
 _ODD_ROW = Fault("the row has more or fewer fields than the header", "Correct the file.")
 
 
-@dataclass
-class Envelopes:
+class Envelopes(Struct):
     block: RecordBlock
     bodies: list[bytes]
     payload: str | None  # the name that this block has for the column

@@ -6,10 +6,10 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from ingest.errors import ContentError
 from ingest.formats.decoding import TextStream, last_line_end, line_breaks, line_ends, shown
@@ -26,8 +26,7 @@ _KEY_BYTES = 1024
 _OPEN_OBJECT, _CLOSE_OBJECT = b"{}"
 
 
-@dataclass
-class JsonBlock:
+class JsonBlock(Struct, dict=True):
     data: bytes
     starts: Vector  # of each record
     ends: Vector

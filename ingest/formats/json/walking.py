@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import Struct, field
 
 from ingest.formats.decoding import is_utf8
 from ingest.formats.json.blocks import JsonBlock
@@ -53,8 +53,7 @@ class Spans(NamedTuple):
     ends: Vector
 
 
-@dataclass
-class Node:
+class Node(Struct):
     """The values at one path. Each has a slot: the number of its record, or of the list item that it lies in."""
 
     spans: list[Spans] = field(default_factory=list)

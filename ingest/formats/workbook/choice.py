@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import BinaryIO
+
+from msgspec.structs import replace
 
 from ingest.archives.streams import ByteStream, reading_at
 from ingest.archives.walk import HEAD_BYTES

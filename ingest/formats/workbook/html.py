@@ -6,10 +6,10 @@ import codecs
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import BinaryIO, cast
 
 from lxml import etree
+from msgspec import Struct, field
 
 from ingest.archives.streams import ByteStream
 from ingest.archives.walk import HEAD_BYTES
@@ -29,8 +29,7 @@ _MAX_COLSPAN, _MAX_ROWSPAN = 1000, 65_534  # as in browsers
 _LINE_BREAK = "\0"  # in a cell's pieces, where a line end is only a space
 
 
-@dataclass
-class _Table:
+class _Table(Struct):
     grid: Grid
     row: int = -1
     column: int = 0

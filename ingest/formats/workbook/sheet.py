@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, field
 
 from ingest.formats.workbook import limits
 from ingest.formats.workbook.holding import Held
@@ -27,8 +27,7 @@ class CellBatch(NamedTuple):
     cells: Held  # rows, columns and texts
 
 
-@dataclass
-class Sheet:
+class Sheet(Struct, dict=True):
     name: str
     width: int
     first_columns: Vector  # of each row's cells; beyond the width if it has none

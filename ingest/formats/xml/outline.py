@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ingest.errors import ContentError
 from ingest.formats.limits import check_columns, check_depth
@@ -15,8 +16,7 @@ _TRAILER_FIELDS = 5
 _BANK_STATEMENT = re.compile(r"\{[^}]*camt\.05[234]")
 
 
-@dataclass(eq=False)
-class Branch:
+class Branch(Struct):
     """All elements with one path."""
 
     path: tuple[str, ...]  # without namespaces, from the root

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import partial
 
 import msgspec
 import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ingest.core.toml_keys import toml_key
 from ingest.errors import ContentError
@@ -31,8 +32,7 @@ def read(given: Input) -> Iterator[XmlReader]:
     yield XmlReader(given)
 
 
-@dataclass
-class XmlBlock:
+class XmlBlock(Struct):
     table: pa.Table
     lines: list[int]
 

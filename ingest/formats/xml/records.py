@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
 from xml.sax.saxutils import escape, quoteattr
+
+from msgspec import Struct, field
 
 from ingest.formats.xml.columns import PARSER_HINTS
 from ingest.formats.xml.document import Document, Element, line_of, local_name
 from ingest.formats.xml.outline import Branch, Outline
 
 
-@dataclass
-class _Visit:
+class _Visit(Struct):
     """To an element outside the records. It lasts until the element is closed."""
 
     element: Element

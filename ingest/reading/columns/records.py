@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, field
 
 from ingest.core.notices import Notice
 from ingest.errors import ContentError
@@ -28,8 +28,7 @@ _MOST_SPARSE_CELLS = 150_000_000
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?\Z")
 
 
-@dataclass
-class BlockProgress:
+class BlockProgress(Struct):
     """How far a block has got."""
 
     block: RecordBlock

@@ -6,12 +6,12 @@ What is dropped or hashed here is so whatever becomes of the object around it, e
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from ingest.core.toml_keys import toml_key
 from ingest.errors import ContentError

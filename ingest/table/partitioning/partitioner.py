@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from concurrent.futures import Future, wait
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ class _Spilled(NamedTuple):
 class Partitioner:
     def __init__(self, form: Form, schema: pa.Schema, staging: Staging) -> None:
         self._form, self._schema, self._staging = form, schema, staging
-        self._columns, self._chunks = _leaves(pa.struct(schema)), 0
+        self._chunks = 0
         self._written: dict[int, Written] = {}
         self._seen: set[int] = set()
         self._blocks: list[Block] = []
@@ -64,6 +65,10 @@ class Partitioner:
         self._spill: Spill | None = None
         self._runs: list[deque[_Spilled | Block]] = []
         self._spilled_sizes: dict[int, float] = {}
+
+    @cached_property
+    def _columns(self) -> int:
+        return _leaves(pa.struct(self._schema))
 
     def add(self, block: Block) -> None:
         keys = set(block.keys.tolist())
