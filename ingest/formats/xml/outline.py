@@ -16,7 +16,7 @@ _TRAILER_FIELDS = 5
 _BANK_STATEMENT = re.compile(r"\{[^}]*camt\.05[234]")
 
 
-class Branch(Struct):
+class Branch(Struct, eq=False):
     """All elements with one path."""
 
     path: tuple[str, ...]  # without namespaces, from the root
