@@ -33,6 +33,11 @@ def flags(values: pa.Array) -> Vector:
     return result
 
 
+def as_indices(places: Vector) -> pa.Array:
+    """For `take`. Any other way from NumPy to Arrow imports `numpy.ma`, and perhaps pandas."""
+    return pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(np.ascontiguousarray(places, np.int64))])
+
+
 def only(values: pa.Array, keep: Vector) -> pa.Array:
     """Null wherever `keep` is false."""
     return values if keep.all() else values.take(pa.array(np.arange(len(values)), mask=~keep))

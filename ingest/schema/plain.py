@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ingest.schema import evidence as kind
-from ingest.schema.buffers import DOT, MINUS, NINE, SLASH, STACK_CELLS, ZERO, Vector, bytes_of, stacks
+from ingest.schema.buffers import DOT, MINUS, NINE, SLASH, STACK_CELLS, ZERO, Vector, as_indices, bytes_of, stacks
 from ingest.schema.evidence import Evidence
 
 FLOAT_DIGITS = 15
@@ -181,7 +181,7 @@ def _sorted_dates(values: pa.Array, data: Vector) -> Plain | None:
     if np.count_nonzero(differs) * _SHORTEST_RUN > len(values):
         return None
     firsts = np.append(0, np.flatnonzero(differs) // _DATE_BYTES + 1)  # one that stands twice makes an empty run
-    if (runs := read_plain(values.take(firsts))) is None:
+    if (runs := read_plain(values.take(as_indices(firsts)))) is None:
         return None
     days = runs.values.view(pa.int32()).to_numpy().repeat(np.diff(firsts, append=len(values)))
     return runs._replace(values=pa.Array.from_buffers(pa.date32(), len(days), [None, pa.py_buffer(days)]))

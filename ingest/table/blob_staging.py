@@ -21,7 +21,7 @@ from ingest.table.uploads import Uploads
 LARGE_BYTES = 256 << 10
 PENDING_BYTES = 12 << 20
 CACHE_BYTES = 32 << 20  # of segments
-HELD_BYTES = 32 << 20  # of placed files that are still being written
+HELD_BYTES = 24 << 20  # of placed files that are still being written
 _OWN_SUFFIX = ".own"
 
 

@@ -15,6 +15,7 @@ from pyarrow.parquet import ParquetFile, ParquetWriter
 
 from ingest.errors import ContentError
 from ingest.formats import ByteSink, Form
+from ingest.schema.buffers import as_indices
 
 _BUFFER_BYTES = 32 << 10
 _LARGE_PART_BYTES = 1 << 20
@@ -177,9 +178,7 @@ def _dictionary_paths(table: pa.Table, traits: _Traits) -> list[str]:
 def _rows_at(batch: pa.RecordBatch, points: np.ndarray) -> pa.RecordBatch:
     chosen = np.zeros(batch.num_rows, bool)
     chosen[(points * batch.num_rows).astype(np.int64)] = True
-    positions = np.flatnonzero(chosen).astype(np.int64, copy=False)
-    # Any other way from NumPy to Arrow imports pandas.
-    return batch.take(pa.Array.from_buffers(pa.int64(), len(positions), [None, pa.py_buffer(positions)]))
+    return batch.take(as_indices(np.flatnonzero(chosen)))
 
 
 def _repeats(sample: pa.Array, distinct_share: float) -> bool:

@@ -10,6 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow.compute import TakeOptions, call_function
 
+from ingest.schema.buffers import as_indices
+
 Numbers = NDArray[np.integer]
 _TRUSTED = TakeOptions(boundscheck=False)
 
@@ -49,8 +51,7 @@ def sort_rows(table: pa.Table, keys: Numbers | int, row_bytes: float | None = No
     if (keys[1:] < keys[:-1]).any():
         ranks = keys - keys.min()
         order = ranks.astype(np.min_scalar_type(int(ranks.max()))).argsort(kind="stable")  # radix, up to 16 bits
-        indices = pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(order)])
-        table, keys = call_function("take", [table, indices], _TRUSTED), keys[order]
+        table, keys = call_function("take", [table, as_indices(order)], _TRUSTED), keys[order]
     bounds = np.concatenate(([0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [rows]))
     return Block(table, keys[bounds[:-1]], bounds, row_bytes)
 

@@ -93,13 +93,21 @@ class Partitioner:
 
     def _suits_row_groups(self) -> bool:
         """Whether the rows in memory are better encoded now than spilled."""
+        if self._spill:
+            return False
+        if self._closes_passed:
+            return len(self._buffered) <= MOST_OPEN
         chunks = self._chunks + len(self._buffered) * self._columns
         return (
-            not self._spill
-            and self._bytes >= ROW_GROUP_BYTES * len(self._buffered)
+            self._bytes >= ROW_GROUP_BYTES * len(self._buffered)
             and len(self._seen) <= MOST_OPEN
             and (chunks <= MOST_CHUNKS or len(self._seen) <= 2)
         )
+
+    @property
+    def _closes_passed(self) -> bool:
+        """Whether a file ends once the rows have left its partition. In a Delta table, another can follow."""
+        return self._form.is_delta and self._is_ordered
 
     def _piece_bytes(self, usual: int) -> int:
         return usual * min(max(self._columns // _USUAL_COLUMNS, 1), _MOST_GROWTH)
@@ -144,7 +152,7 @@ class Partitioner:
 
         sizes = sizes_of(blocks)
         self._tasks = [cpu_pool().submit(encode, *group) for group in self._groups(sizes, len(blocks))]
-        if self._form.is_delta and self._is_ordered:  # its files can leave now, as another can follow if need be
+        if self._closes_passed:
             passed = (self._written[key].encoder for key in self._latest - sizes.keys())
             self._tasks += [cpu_pool().submit(encoder.close) for encoder in passed if encoder]
         self._latest = set(sizes)
