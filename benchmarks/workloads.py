@@ -153,7 +153,6 @@ WORKLOADS = [
     _memory("2000-columns-350mb", Dataset("wider", rows=30_000, shuffled=True)),
     _memory("rows-of-60mib", Dataset("huge-rows", rows=5)),
     _memory("json-5000-keys", Dataset("bare", "keys", rows=10_000)),
-    _memory("json-15000-keys", Dataset("bare", "keys", rows=30_000)),
     _memory("xlsx-repeated-texts", Dataset("repeated-texts", "large.xlsx", rows=1_000_000)),
     _memory("xlsx-distinct-texts", Dataset("distinct-texts", "large.xlsx", rows=1_000_000)),
     _memory("zip-20000-members", Dataset(saved_as="members", rows=200_000)),

@@ -15,6 +15,7 @@ from pyarrow.parquet import ParquetFile, ParquetWriter
 
 from ingest.errors import ContentError
 from ingest.formats import ByteSink, Form
+from ingest.formats.limits import OVERSIZED_BYTES
 from ingest.schema.buffers import as_indices
 
 _BUFFER_BYTES = 32 << 10
@@ -109,7 +110,10 @@ class ParquetEncoder:
         table = table.unify_dictionaries()
         if self._writer is None:
             is_small = table.num_rows < _FEWEST_ROWS_TO_SAMPLE
-            self._writer = self._open(self._traits.texts if is_small else _dictionary_paths(table, self._traits))
+            paths = self._traits.texts if is_small else _dictionary_paths(table, self._traits)
+            # A dictionary would be one more copy of a very long value.
+            is_heavy = table.num_rows == 1 and table.nbytes > OVERSIZED_BYTES
+            self._writer = self._open([] if is_heavy else paths)
         self._writer.write_table(table, table.num_rows)
         self._pending.drain(self._out)
 

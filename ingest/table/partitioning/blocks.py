@@ -40,6 +40,18 @@ class Block(NamedTuple):
         for key, start, end in zip(self.keys.tolist(), bounds, bounds[1:], strict=False):
             yield key, self.table if len(bounds) == 2 else self.table.slice(start, end - start)
 
+    def pieces(self, most_bytes: int) -> Iterator[Block]:
+        """In order and of about that size, without copying. Only a partition that is larger is divided."""
+        for low, high in ranges(sizes_of([self]), most_bytes):
+            piece = self.cut(low, high)
+            assert piece
+            if low < high or piece.size <= 2 * most_bytes:
+                yield piece
+                continue
+            step = max(int(most_bytes / self.row_bytes), 1)
+            for start in range(0, piece.table.num_rows, step):
+                yield sort_rows(piece.table.slice(start, step), low, self.row_bytes)
+
 
 def sort_rows(table: pa.Table, keys: Numbers | int, row_bytes: float | None = None) -> Block:
     rows = table.num_rows

@@ -98,10 +98,11 @@ class Partitioner:
         if self._closes_passed:
             return len(self._buffered) <= MOST_OPEN
         chunks = self._chunks + len(self._buffered) * self._columns
+        most_chunks = MOST_CHUNKS * (4 if self._is_ordered else 1)  # as sorted rows do without a spill's memory
         return (
             self._bytes >= ROW_GROUP_BYTES * len(self._buffered)
             and len(self._seen) <= MOST_OPEN
-            and (chunks <= MOST_CHUNKS or len(self._seen) <= 2)
+            and (chunks <= most_chunks or len(self._seen) <= 2)
         )
 
     @property
@@ -177,15 +178,13 @@ class Partitioner:
         spill = self._spill = self._spill or Spill(self._staging)
 
         def spill_out(group: tuple[int, int]) -> list[_Spilled | Block]:
-            merged = merge(blocks, *group)
-            pieces = (merged.cut(*keys) for keys in ranges(sizes_of([merged]), self._piece_bytes(_SLOT_BYTES)))
             return [
                 _Spilled(spill.put(piece.table), piece.keys.copy(), piece.bounds.copy(), piece.row_bytes)
-                for piece in filter(None, pieces)
+                for piece in merge(blocks, *group).pieces(self._piece_bytes(_SLOT_BYTES))
             ]
 
         groups = self._groups(self._count(blocks), len(blocks))
-        self._runs.append(deque(chain.from_iterable(ordered_map(spill_out, groups, cpu_pool(), CORES + 1))))
+        self._runs.append(deque(chain.from_iterable(ordered_map(spill_out, groups, cpu_pool(), CORES))))
 
     def _count(self, blocks: list[Block]) -> dict[int, float]:
         sizes = sizes_of(blocks)
