@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # of glibc's mallopt
-_REUSED_BYTES = 16 << 20
+_REUSED_BYTES = 7 << 20
 _is_owned = False
 
 

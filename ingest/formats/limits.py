@@ -20,7 +20,7 @@ MAX_FOOTNOTE_ROWS = 100
 
 BLOCK_BYTES = 4 * MIB
 OVERSIZED_BYTES = 2 * BLOCK_BYTES  # only a long row makes a block larger
-# Each column of each block has a cost of its own, so wider tables get blocks twice as large.
+# Each column of each block has a cost of its own, so wider tables get larger blocks.
 WIDE_COLUMNS = 200
 # Bounds a block's cells, most of which can be nulls that took no room in the file.
 BLOCK_CELLS = 4_000_000

@@ -12,8 +12,8 @@ from msgspec import Meta
 from ingest.core import secrets
 from ingest.core.settings import ParseSettings
 from ingest.errors import ConfigError, IngestError, NotFoundError
-from ingest.service.views.lending import Root, account_of, roots
 from ingest.service.views.new_streams import Markings, suggest
+from ingest.service.views.roots import Root, account_of, roots
 from ingest.storage import parse_location
 from ingest.web import api, places
 from ingest.web.access import inside_folder
@@ -74,9 +74,9 @@ def _sources_page(known: dict[str, Root], query: NewStreamQuery) -> str:
         by_account.setdefault(account_of(root.source), {})[key] = root
     command = problem = None
     try:
-        if query.elsewhere and (lending := known.get(query.source)):
-            url = places.url_beside(lending.source, query.elsewhere)
-            command = lending.init_command(url, _name_for(parse_location(url).path or url))
+        if query.elsewhere and (root := known.get(query.source)):
+            url = places.url_beside(root.source, query.elsewhere)
+            command = root.init_command(url, _name_for(parse_location(url).path or url))
     except ConfigError as error:
         problem = str(error)
     accounts = places.accounts(current())

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from ingest.core import secrets
 from ingest.core.settings import SourceSettings
 from ingest.errors import IngestError, NotFoundError
-from ingest.service.views.lending import account_of
+from ingest.service.views.roots import account_of
 from ingest.storage import parse_location
 from ingest.streams.config import Config
 from ingest.web.console import Console

@@ -177,7 +177,7 @@ class BlockCutter:
     def blocks(self, line: int, block_bytes: int, block_lines: int) -> Iterator[CsvBlock]:
         """Lines are bounded too, since short ones in a wide table take far more room as cells than as text."""
         size, most_lines = block_bytes, block_lines
-        block_bytes *= 1 + (self._width > WIDE_COLUMNS)
+        block_bytes += block_bytes // 2 * (self._width > WIDE_COLUMNS)
         while data := self._text.peek(size):
             is_last = len(data) < size
             blanks = len(data) - len(data.lstrip(b"\r\n")) if data[0] in b"\r\n" else 0

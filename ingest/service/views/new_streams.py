@@ -15,12 +15,12 @@ from ingest.errors import ConfigError, IngestError
 from ingest.schema.model import Schema
 from ingest.schema.names import column_key
 from ingest.service.views.extracts import cell_text
-from ingest.service.views.lending import Root
 from ingest.service.views.preview import Preview, preview, sheet_names_in
 from ingest.service.views.profile import target_of
 from ingest.service.views.proposal import propose
 from ingest.service.views.proposal.deciding import Question, StreamProposal
 from ingest.service.views.proposal.writing import config_text
+from ingest.service.views.roots import Root
 from ingest.streams.config import Config, keys, stream_from_settings
 from ingest.streams.rules.advice import Keys
 from ingest.streams.rules.modes import COMPETING
