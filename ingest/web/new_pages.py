@@ -74,9 +74,9 @@ def _sources_page(known: dict[str, Root], query: NewStreamQuery) -> str:
         by_account.setdefault(account_of(root.source), {})[key] = root
     command = problem = None
     try:
-        if query.elsewhere and (root := known.get(query.source)):
-            url = places.url_beside(root.source, query.elsewhere)
-            command = root.init_command(url, _name_for(parse_location(url).path or url))
+        if query.elsewhere and (chosen := known.get(query.source)):
+            url = places.url_beside(chosen.source, query.elsewhere)
+            command = chosen.init_command(url, _name_for(parse_location(url).path or url))
     except ConfigError as error:
         problem = str(error)
     accounts = places.accounts(current())
