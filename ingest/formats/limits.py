@@ -61,3 +61,8 @@ def type_depth(given: pa.DataType) -> int:
     while level := [one.field(place).type for one in level for place in range(one.num_fields)]:
         depth += 1
     return depth
+
+
+def leaf_count(given: pa.DataType) -> int:
+    given = given.storage_type if isinstance(given, pa.BaseExtensionType) else given
+    return sum(leaf_count(given.field(place).type) for place in range(given.num_fields)) or 1

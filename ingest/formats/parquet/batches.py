@@ -10,7 +10,7 @@ from itertools import accumulate, chain
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ingest.formats.limits import BLOCK_CELLS, MIB, WIDE_COLUMNS
+from ingest.formats.limits import BLOCK_CELLS, MIB, WIDE_COLUMNS, leaf_count
 
 _MOST_ROWS = 65_536
 _PAGE_BYTES = 5 * MIB // 2  # that Arrow holds for a column: its dictionary, and a page both packed and unpacked
@@ -63,16 +63,11 @@ def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
 def _bands(schema: pa.Schema, pages: Sequence[int]) -> list[range]:
     """Neighbouring physical columns that can be read together. A nested column stays in one band."""
     bands, start = [], 0
-    for end in accumulate(map(_leaf_count, schema.types)):
+    for end in accumulate(map(leaf_count, schema.types)):
         if end == len(pages) or sum(pages[start:end]) >= MOST_PAGE_BYTES // 4:
             bands.append(range(start, end))
             start = end
     return bands
-
-
-def _leaf_count(given: pa.DataType) -> int:
-    given = given.storage_type if isinstance(given, pa.BaseExtensionType) else given
-    return sum(_leaf_count(given.field(place).type) for place in range(given.num_fields)) or 1
 
 
 def _through_disk(file: pq.ParquetFile, place: int, rows: int, bands: list[range]) -> Iterator[pa.RecordBatch]:

@@ -18,7 +18,7 @@ from msgspec import Struct
 from ingest.core.threads import CORES, cpu_pool, ordered_map
 from ingest.errors import ContentError
 from ingest.formats import Encoder, Form
-from ingest.formats.limits import OVERSIZED_BYTES
+from ingest.formats.limits import OVERSIZED_BYTES, leaf_count
 from ingest.table.drafting import open_draft
 from ingest.table.partitioning.blocks import Block, Numbers, merge, ranges, sizes_of
 from ingest.table.partitioning.spill import Slot, Spill
@@ -68,7 +68,7 @@ class Partitioner:
 
     @cached_property
     def _columns(self) -> int:
-        return _leaves(pa.struct(self._schema))
+        return leaf_count(pa.struct(self._schema))
 
     def add(self, block: Block) -> None:
         keys = set(block.keys.tolist())
@@ -219,10 +219,6 @@ class Partitioner:
 
 def _count_up_to(run: deque[_Spilled | Block], high: int) -> int:
     return next((index for index, piece in enumerate(run) if piece.keys[0] > high), len(run))
-
-
-def _leaves(kind: pa.DataType) -> int:
-    return sum(_leaves(kind.field(place).type) for place in range(kind.num_fields)) or 1
 
 
 def _close(written: Written) -> None:
